@@ -1,0 +1,1 @@
+"""Compiles trained neural networks to small, dependency-free SIMD C."""
