@@ -1,0 +1,33 @@
+import os
+from collections.abc import Callable
+from typing import Any, final
+
+@final
+class Function:
+    """A packed function: C code from a library, or a registered Python callable."""
+
+    def __call__(self, *args: object) -> Any: ...
+    def bind(self, *leading_args: object) -> Function:
+        """The same function with its first arguments converted once and kept alive."""
+
+@final
+class Library:
+    """A shared library, loaded until the last of its functions and owned results is gone."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None: ...
+    def function(self, symbol: str) -> Function: ...
+
+@final
+class Device:
+    """A device as DLPack numbers it: type 1 is the CPU, type 2 is CUDA."""
+
+    def __init__(self, type: int, index: int = 0) -> None: ...
+    @property
+    def type(self) -> int: ...
+    @property
+    def index(self) -> int: ...
+
+def get_function(name: str) -> Function | None: ...
+def register_function(name: str, function: Callable[..., object], override: bool) -> None: ...
+def remove_function(name: str) -> bool: ...
+def function_names() -> list[str]: ...
