@@ -1,0 +1,1 @@
+"""Turns a graph into C: loops written once over a thin vector layer."""

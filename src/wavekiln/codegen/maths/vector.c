@@ -1,0 +1,95 @@
+/* The float32 functions that models spend time in. Each is compiled twice: as v_* over the
+   target's layer, and as f32_* over the portable one. */
+
+WK_VECTOR vfloat v_clamp(float low, float high, vfloat x) {
+    return v_at_most(v_splat(high), v_at_least(v_splat(low), x));
+}
+
+/* With fused multiply-adds, the fitted y first reaches exactly 1 where x is clamped to its limit.
+   Any other rounding needs help to stay within 1 and to end there. */
+WK_VECTOR vfloat v_saturate(float limit, vfloat x, vfloat y) {
+    if (v_fma_is_fused()) return y;
+    y = v_where(v_eq(x, v_splat(limit)), v_splat(1.0f), v_clamp(-1.0f, 1.0f, y));
+    return v_where(v_eq(x, v_splat(-limit)), v_splat(-1.0f), y);
+}
+
+WK_VECTOR vfloat v_tanh(vfloat x) {
+    x = v_clamp(-wk_tanh_limit, wk_tanh_limit, x);
+    vfloat square = v_mul(x, x);
+    vfloat y = v_div(v_mul(x, v_tanh_numerator(square)), v_tanh_denominator(square));
+    return v_saturate(wk_tanh_limit, x, y);
+}
+
+WK_VECTOR vfloat v_erf(vfloat x) {
+    x = v_clamp(-wk_erf_limit, wk_erf_limit, x);
+    vfloat square = v_mul(x, x);
+    vfloat y = v_div(v_mul(x, v_erf_numerator(square)), v_erf_denominator(square));
+    return v_saturate(wk_erf_limit, x, y);
+}
+
+/* exp(x) for |x| < 170, as the square of 2^n exp(r / 2) where x = n ln 4 + r. That 2^n is always
+   a normal number, and the squaring overflows and underflows by itself. */
+WK_VECTOR vfloat v_exp_bounded(vfloat x) {
+    /* Adding this rounds to an integer and leaves the biased exponent in the low bits. */
+    vfloat rounder = v_splat(0x1.8p23f + 127.0f);
+    vfloat biased = v_fma(x, v_splat(0.72134752f), rounder);
+    vfloat n = v_sub(biased, rounder);
+    vfloat r = v_fma(n, v_splat(-wk_ln4_part1), v_fma(n, v_splat(-wk_ln4_part0), x));
+    vfloat root = v_mul(v_half_exp_polynomial(r), v_bits_left(biased, 23));
+    return v_mul(root, root);
+}
+
+WK_VECTOR vfloat v_exp(vfloat x) { return v_exp_bounded(v_clamp(-120.0f, 90.0f, x)); }
+
+WK_VECTOR vfloat v_sigmoid(vfloat x) {
+    vfloat odds = v_exp_bounded(v_clamp(-120.0f, 20.0f, x));
+    return v_div(odds, v_add(odds, v_splat(1.0f)));
+}
+
+/* With x = 2^n (1 + f) and 1 + f between sqrt(1/2) and sqrt(2), log(x) = n ln 2 + log(1 + f). */
+WK_VECTOR_CALL vfloat v_log(vfloat x) {
+    vfloat zero = v_splat(0.0f), one = v_splat(1.0f), infinity = v_splat(f32_infinity());
+    vmask subnormal = v_lt(x, v_splat(0x1p-126f));
+    vfloat normal = v_mul(x, v_where(subnormal, v_splat(0x1p23f), one));
+    vfloat bias = v_where(subnormal, v_splat(150.0f), v_splat(127.0f));
+    vfloat n = v_sub(v_biased_exponent(normal), bias);
+    vfloat mantissa = v_bits_xor(v_bits_xor(normal, v_bits_and(normal, infinity)), one);
+    vmask halve = v_lt(v_splat(1.4142135f), mantissa);
+    vfloat f = v_fma(mantissa, v_where(halve, v_splat(0.5f), one), v_splat(-1.0f));
+    n = v_where(halve, v_add(n, one), n);
+    vfloat y = v_fma(n, v_splat(0.69314718f), v_mul(f, v_log1p_polynomial(f)));
+    y = v_where(v_lt(x, infinity), y, x);
+    y = v_where(v_lt(x, zero), v_splat(f32_nan()), y);
+    return v_where(v_eq(x, zero), v_splat(-f32_infinity()), y);
+}
+
+/* Recomputes in double precision the lanes of y whose x is beyond the limit. */
+WK_VECTOR_RARE vfloat v_sine_beyond(float limit, vfloat x, int quarter_turns, vfloat y) {
+    float angles[WK_LANES], sines[WK_LANES];
+    v_store(angles, x);
+    v_store(sines, y);
+    for (int i = 0; i < WK_LANES; i++) {
+        if (f32_abs(angles[i]) > limit) sines[i] = (float)f64_sine(angles[i], quarter_turns);
+    }
+    return v_load(sines);
+}
+
+/* sin(x + quarter_turns pi/2), by way of x = n pi/2 + r. */
+WK_VECTOR vfloat v_sine(vfloat x, int quarter_turns) {
+    /* Up to here, n times each leading part of pi/2 is exact. */
+    const float limit = 12000.0f;
+    vfloat rounder = v_splat(0x1.8p23f + (float)quarter_turns);
+    vfloat quadrant = v_fma(x, v_splat(0.63661977f), rounder);
+    vfloat n = v_sub(quadrant, rounder);
+    vfloat r = v_fma(n, v_splat(-wk_half_pi_part1), v_fma(n, v_splat(-wk_half_pi_part0), x));
+    r = v_fma(n, v_splat(-wk_half_pi_part3), v_fma(n, v_splat(-wk_half_pi_part2), r));
+    vfloat square = v_mul(r, r);
+    vmask odd = v_lt(v_bits_xor(v_bits_left(quadrant, 31), v_splat(1.0f)), v_splat(0.0f));
+    vfloat y = v_where(odd, v_cos_polynomial(square), v_mul(r, v_sin_polynomial(square)));
+    y = v_bits_xor(y, v_bits_and(v_bits_left(quadrant, 30), v_splat(-0.0f)));
+    if (v_any(v_lt(v_splat(limit), v_abs(x)))) return v_sine_beyond(limit, x, quarter_turns, y);
+    return y;
+}
+
+WK_VECTOR_CALL vfloat v_sin(vfloat x) { return v_sine(x, 0); }
+WK_VECTOR_CALL vfloat v_cos(vfloat x) { return v_sine(x, 1); }

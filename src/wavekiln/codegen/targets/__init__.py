@@ -1,0 +1,36 @@
+"""The instruction sets that kernels are generated for."""
+
+import importlib
+import platform
+
+from wavekiln.codegen.targets.avx2 import AVX2
+from wavekiln.codegen.targets.avx512 import AVX512
+from wavekiln.codegen.targets.neon import NEON
+from wavekiln.codegen.targets.portable import PORTABLE
+from wavekiln.codegen.targets.target import Target
+from wavekiln.errors import InputError
+
+__all__ = ["TARGETS", "Target", "find_target", "runs_here"]
+
+TARGETS: dict[str, Target] = {target.name: target for target in (AVX512, AVX2, NEON, PORTABLE)}
+"""Every target by name, fastest first."""
+
+_ARCHITECTURE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
+
+
+def find_target(name: str) -> Target:
+    """The target of that name; "native" is the fastest one that this machine runs."""
+    if name == "native":
+        return next(filter(runs_here, TARGETS.values()))
+    if name not in TARGETS:
+        raise InputError(f"unknown target {name!r}; choose from native, {', '.join(TARGETS)}")
+    return TARGETS[name]
+
+
+def runs_here(target: Target) -> bool:
+    """Whether this processor and operating system can execute the target's instructions."""
+    machine = platform.machine().lower()
+    if target.architecture not in (None, _ARCHITECTURE_ALIASES.get(machine, machine)):
+        return False
+    present = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
+    return all(present.get(feature, False) for feature in target.cpu_features)

@@ -1,0 +1,46 @@
+#include <stddef.h>
+#include <stdint.h>
+
+/* Declared here because a freestanding compiler has no <string.h>. */
+void *(memcpy)(void *, const void *, size_t);
+void *(memmove)(void *, const void *, size_t);
+void *(memset)(void *, int, size_t);
+int (memcmp)(const void *, const void *, size_t);
+
+/* Define WK_GNU as 0 to do without compiler extensions. */
+#ifndef WK_GNU
+#if defined(__GNUC__) || defined(__clang__)
+#define WK_GNU 1
+#else
+#define WK_GNU 0
+#endif
+#endif
+
+#if WK_GNU
+#define WK_INLINE static inline __attribute__((always_inline, unused))
+#define WK_CALL static inline __attribute__((unused))
+#define WK_RARE static __attribute__((noinline, cold, unused))
+#define WK_KNOWN(x) __builtin_constant_p(x)
+#else
+#define WK_INLINE static inline
+#define WK_CALL static inline
+#define WK_RARE static inline
+#define WK_KNOWN(x) 0
+#endif
+
+#if WK_GNU && defined(__has_builtin)
+#define WK_HAS_BUILTIN(name) __has_builtin(name)
+#else
+#define WK_HAS_BUILTIN(name) 0
+#endif
+
+/* For short loops of constant length, which Clang unrolls unasked. */
+#if WK_GNU && !defined(__clang__) && __GNUC__ >= 8
+#define WK_UNROLL _Pragma("GCC unroll 32")
+#else
+#define WK_UNROLL
+#endif
+
+#define WK_VECTOR WK_INLINE WK_KERNEL
+#define WK_VECTOR_CALL WK_CALL WK_KERNEL
+#define WK_VECTOR_RARE WK_RARE WK_KERNEL

@@ -1,0 +1,27 @@
+"""What a target must say about its instruction set."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Target:
+    """An instruction set, as the generated C sees it."""
+
+    name: str
+    lanes: int
+    """Floats in one vector."""
+    registers: int
+    """Vector registers."""
+    architecture: str | None
+    """"x86_64", "aarch64", or None for any."""
+    vector_type: str
+    mask_type: str
+    operations: Mapping[str, str] = field(compare=False, repr=False)
+    """C for each operation of `layer.c`: one expression, or indented statements on new lines."""
+    includes: str = field(default="", repr=False)
+    """C that declares the intrinsics."""
+    compiler_features: tuple[str, ...] = ()
+    """What the `target` attribute of GCC and Clang must enable."""
+    cpu_features: tuple[str, ...] = ()
+    """What the processor must have, as NumPy names it."""
