@@ -1,0 +1,179 @@
+#include "function.h"
+
+#include <structmember.h>
+
+#include "arrays.h"
+#include "values.h"
+
+namespace wavekiln {
+namespace {
+
+struct Function {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    SharedCallee callee;
+};
+
+PyTypeObject *function_type;
+
+SharedCallee &callee_in(PyObject *function) { return reinterpret_cast<Function *>(function)->callee; }
+
+// Turns C++ exceptions into the C API's null.
+template <typename Body>
+PyObject *guarded(Body body) {
+    try {
+        return body().release().ptr();
+    } catch (nb::python_error &error) {
+        error.restore();
+    } catch (const std::bad_alloc &) {
+        PyErr_NoMemory();
+    } catch (const std::exception &error) {
+        PyErr_SetString(PyExc_TypeError, error.what());
+    }
+    return nullptr;
+}
+
+nb::object error_type(int status) {
+    switch (status) {
+        case WK_PACKED_INPUT_ERROR: return imported("wavekiln.errors", "InputError");
+        case WK_PACKED_MODEL_ERROR: return imported("wavekiln.errors", "ModelError");
+        case WK_PACKED_TYPE_ERROR: return nb::borrow(PyExc_TypeError);
+        case WK_PACKED_VALUE_ERROR: return nb::borrow(PyExc_ValueError);
+        case WK_PACKED_OVERFLOW_ERROR: return nb::borrow(PyExc_OverflowError);
+        case WK_PACKED_MEMORY_ERROR: return nb::borrow(PyExc_MemoryError);
+        default: return imported("wavekiln.errors", "Error");
+    }
+}
+
+[[noreturn]] void raise_status(int status, wk_packed_call &call, nb::handle callback_exception) {
+    if (status == WK_PACKED_CALLBACK_ERROR && callback_exception) {
+        PyErr_SetObject(callback_exception.type().ptr(), callback_exception.ptr());
+        throw nb::python_error();
+    }
+    const nb::object type = error_type(status);
+    if (!call.message[0]) fail(type.ptr(), "a packed function failed with status %d", status);
+    call.message[WK_PACKED_MESSAGE_SIZE - 1] = 0;
+    fail(type.ptr(), "%s", call.message);
+}
+
+// An object whose end releases an owned result.
+nb::object adopt_result(const wk_packed_call &call, const Callee &callee) {
+    struct Ownership {
+        void (*release)(void *);
+        void *owner;
+        std::shared_ptr<void> code;
+    };
+    return nb::capsule(new Ownership{call.release, call.owner, callee.code}, [](void *address) noexcept {
+        const std::unique_ptr<Ownership> ownership(static_cast<Ownership *>(address));
+        ownership->release(ownership->owner);
+    });
+}
+
+class ResultUnpacker final : public Unpacker {
+public:
+    ResultUnpacker(const PythonCall &call, nb::handle owner) : call_(call), owner_(owner) {}
+
+private:
+    nb::object tensor(const wk_packed_tensor &tensor) override {
+        return owner_ ? view_tensor(tensor, owner_) : copy_tensor(tensor);
+    }
+
+    nb::object argument(int64_t index) override {
+        if (index < 0 || index >= call_.count)
+            fail(PyExc_ValueError, "the result is argument %lld of %d", static_cast<long long>(index), call_.count);
+        return nb::borrow(call_.argument(index));
+    }
+
+    const PythonCall &call_;
+    nb::handle owner_;
+};
+
+PyObject *call_function(PyObject *self, PyObject *const *objects, size_t flagged_count, PyObject *keywords) {
+    return guarded([&]() -> nb::object {
+        if (keywords && PyTuple_GET_SIZE(keywords))
+            fail(PyExc_TypeError, "a packed function takes only positional arguments");
+        const Callee &callee = *callee_in(self);
+        const Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+        PythonCall root{callee, objects};
+        Frame frame(root, 0);
+        wk_packed_value *values = frame.reserve_arguments(callee, count);
+        for (Py_ssize_t index = 0; index < count; index++)
+            values[callee.bound_count + index] = pack(objects[index], frame.arena);
+        root.values = values;
+        root.count = static_cast<int32_t>(callee.bound_count + count);
+
+        wk_packed_call call;
+        const int status = frame.run(callee, values, root.count, call);
+        const nb::object owner = call.release ? adopt_result(call, callee) : nb::object();
+        if (status != WK_PACKED_OK) raise_status(status, call, root.exception);
+        if (call.result.kind == WK_KIND_NULL) return nb::none();
+        return ResultUnpacker(root, owner).unpack(call.result);
+    });
+}
+
+PyObject *bind_function(PyObject *self, PyObject *const *objects, Py_ssize_t count) {
+    return guarded([&] {
+        const Callee &source = *callee_in(self);
+        const PythonCall joined{source, objects};
+        auto bound = std::make_shared<Callee>();
+        bound->entry = source.entry;
+        bound->context = source.context;
+        bound->code = source.code;
+        bound->bound_count = static_cast<int32_t>(source.bound_count + count);
+        auto *held = bound->arena.allocate<PyObject *>(bound->bound_count);
+        auto *values = bound->arena.allocate<wk_packed_value>(bound->bound_count);
+        for (int32_t index = 0; index < bound->bound_count; index++) {
+            held[index] = bound->arena.hold(nb::borrow(joined.argument(index)));
+            values[index] = pack(held[index], bound->arena);
+        }
+        bound->bound_objects = held;
+        bound->bound_values = values;
+        return make_function(std::move(bound));
+    });
+}
+
+void destroy_function(PyObject *self) {
+    callee_in(self).~SharedCallee();
+    PyObject_Free(self);
+    Py_DECREF(function_type);
+}
+
+}  // namespace
+
+nb::object create_function_type() {
+    static PyMemberDef members[] = {
+        {"__vectorcalloffset__", T_PYSSIZET, offsetof(Function, vectorcall), READONLY, nullptr}, {}};
+    static PyMethodDef methods[] = {
+        {"bind", reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(bind_function)), METH_FASTCALL,
+         "The same function with its first arguments converted once and kept alive."},
+        {}};
+    static PyType_Slot slots[] = {
+        {Py_tp_doc, const_cast<char *>("A packed function: C code, or a registered Python callable.")},
+        {Py_tp_call, reinterpret_cast<void *>(PyVectorcall_Call)},
+        {Py_tp_dealloc, reinterpret_cast<void *>(destroy_function)},
+        {Py_tp_members, members},
+        {Py_tp_methods, methods},
+        {}};
+    static PyType_Spec spec = {
+        "wavekiln.runtime._bridge.Function", sizeof(Function), 0,
+        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+        slots};
+    nb::object type = checked(PyType_FromSpec(&spec));
+    function_type = reinterpret_cast<PyTypeObject *>(type.inc_ref().ptr());
+    return type;
+}
+
+nb::object make_function(SharedCallee callee) {
+    Function *function = PyObject_New(Function, function_type);
+    if (function) {
+        function->vectorcall = call_function;
+        new (&function->callee) SharedCallee(std::move(callee));
+    }
+    return checked(function);
+}
+
+SharedCallee callee_of(nb::handle callable) {
+    return Py_IS_TYPE(callable.ptr(), function_type) ? callee_in(callable.ptr()) : wrap_callable(callable);
+}
+
+}  // namespace wavekiln
