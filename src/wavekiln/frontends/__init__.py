@@ -1,0 +1,1 @@
+"""Importers. Each turns one kind of source into an offline `Network`."""

@@ -1,0 +1,79 @@
+"""Graphs as text. Equal text means equal architectures, whatever the weights."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+
+from wavekiln.ir.graph import Graph
+from wavekiln.ir.leaves import Constant, Parameter
+from wavekiln.ir.node import Array, Node, TensorType, Value
+from wavekiln.symbolic import Expression, Symbol, substitute, symbols_in
+
+LONGEST_CONSTANT = 8
+
+
+def format_graph(graph: Graph) -> str:
+    return "\n".join(_Printer().graph_lines(graph))
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self.values: dict[Value, str] = {}
+        self.symbols: dict[Symbol, Expression] = {}
+        self.namesakes: Counter[str] = Counter()
+        self.parameters: dict[Parameter, int] = {}
+
+    def graph_lines(self, graph: Graph) -> Iterator[str]:
+        yield f"graph({', '.join(map(self.declare, graph.inputs))}):"
+        for node in graph.nodes:
+            yield from (f"  {line}" for line in self.node_lines(node))
+        yield f"  return {', '.join(self.values[value] for value in graph.outputs)}"
+
+    def node_lines(self, node: Node) -> Iterator[str]:
+        primitive = node.primitive
+        words = [self.values[value] for value in node.inputs]
+        regions = []
+        if isinstance(primitive, Parameter):
+            words.append(str(self.parameters.setdefault(primitive, len(self.parameters))))
+        elif isinstance(primitive, Constant):
+            words.append(_format_array(primitive.array))
+        else:
+            for name, attribute in vars(primitive).items():
+                if isinstance(attribute, Graph):
+                    regions.append(attribute)
+                else:
+                    words.append(f"{name}={self.format(attribute)}")
+        results = f"{', '.join(map(self.declare, node.outputs))} = " if node.outputs else ""
+        comment = f"  # {node.origin!r}" if node.origin else ""
+        yield f"{results}{type(primitive).__name__.lower()}({', '.join(words)}){comment}"
+        for region in regions:
+            yield from (f"  {line}" for line in self.graph_lines(region))
+
+    def declare(self, value: Value) -> str:
+        self.values[value] = f"%{len(self.values)}"
+        shape = tuple(dim if isinstance(dim, int) else self.renamed(dim) for dim in value.shape)
+        return f"{self.values[value]}: {TensorType(value.dtype, shape)}"
+
+    def format(self, attribute: object) -> str:
+        if isinstance(attribute, tuple):
+            return f"[{', '.join(map(self.format, attribute))}]"
+        if isinstance(attribute, Symbol):
+            attribute = attribute.dim
+        return str(self.renamed(attribute) if isinstance(attribute, Expression) else attribute)
+
+    def renamed(self, dim: Expression) -> Expression:
+        """With a different name for each symbol."""
+        for symbol in symbols_in(dim):
+            if symbol not in self.symbols:
+                count = self.namesakes[symbol.name]
+                self.namesakes[symbol.name] += 1
+                name = f"{symbol.name}#{count}" if count else symbol.name
+                self.symbols[symbol] = Symbol(name, symbol.low, symbol.high).dim
+        result = substitute(dim, self.symbols)
+        return result if isinstance(result, Expression) else dim
+
+
+def _format_array(array: Array) -> str:
+    if array.size <= LONGEST_CONSTANT:
+        return str(array.tolist())
+    return f"<{hashlib.sha256(array.tobytes()).hexdigest()[:32]}>"

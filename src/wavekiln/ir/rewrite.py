@@ -1,0 +1,44 @@
+"""The one traversal behind every graph pass."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+from wavekiln.ir.graph import Graph, regions_of
+from wavekiln.ir.leaves import Input
+from wavekiln.ir.node import Node, Primitive, Value
+from wavekiln.ir.tracing import Trace, origin
+
+# Given a primitive and its new operands, makes the values that replace its results.
+Builder: TypeAlias = Callable[[Primitive, tuple[Value, ...]], Sequence[Value]]
+
+
+def copy_node(primitive: Primitive, operands: tuple[Value, ...]) -> Sequence[Value]:
+    return primitive.apply(*operands)
+
+
+def replay(nodes: Iterable[Node], values: dict[Value, Value], build: Builder = copy_node) -> None:
+    """Make `nodes` again on `values`, which gains their results."""
+    for node in nodes:
+        with origin(node.origin):
+            results = build(node.primitive, tuple(values[value] for value in node.inputs))
+        values.update(zip(node.outputs, results, strict=True))
+
+
+def inline(graph: Graph, arguments: Sequence[Value], build: Builder = copy_node) -> list[Value]:
+    """Add a copy of `graph` to the one being made."""
+    values = dict(zip(graph.inputs, arguments, strict=True))
+    replay(graph.nodes, values, build)
+    return [values[value] for value in graph.outputs]
+
+
+def rewrite(graph: Graph, build: Builder) -> Graph:
+    with Trace() as trace:
+        inputs = tuple(Input(value.dtype, value.shape)() for value in graph.inputs)
+        outputs = inline(graph, inputs, build)
+    return Graph(inputs, tuple(outputs), tuple(trace.effects))
+
+
+def map_regions(primitive: Primitive, change: Callable[[Graph], Graph]) -> Primitive:
+    regions = {name: change(region) for name, region in regions_of(primitive).items()}
+    return dataclasses.replace(primitive, **regions) if regions else primitive

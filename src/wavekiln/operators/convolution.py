@@ -1,0 +1,65 @@
+"""Convolutions of any rank, as contractions over sliding windows."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from wavekiln.errors import ModelError, UnsupportedError
+from wavekiln.operators.products import contract
+from wavekiln.operators.shapes import pad_axis
+from wavekiln.operators.traced import Traced, apply
+from wavekiln.primitives import Window
+from wavekiln.symbolic import Dim
+
+
+def windows(x: Traced, axis: int, taps: int, step: int = 1, dilation: int = 1) -> Traced:
+    """Every whole window along `axis`, with the taps on a new last axis."""
+    if min(taps, step, dilation) < 1:
+        raise ModelError("a window's size, stride and dilation must be positive")
+    count = (x.shape[axis] - (taps - 1) * dilation - 1) // step + 1
+    return apply(Window(axis % x.ndim, count, taps, step, dilation), x)
+
+
+def conv(
+    x: Traced,
+    weight: Traced,
+    bias: Traced | None = None,
+    *,
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
+    pads: Sequence[tuple[Dim, Dim]] | None = None,
+    groups: int = 1,
+) -> Traced:
+    """`x` is [batch, channels, ...] and `weight` [outputs, channels per group, taps...]."""
+    rank = x.ndim - 2
+    if rank < 1 or weight.ndim != x.ndim:
+        raise ModelError(f"cannot convolve the shape {x.shape} with weights {weight.shape}")
+    if not all(isinstance(dim, int) for dim in weight.shape):
+        raise UnsupportedError(f"a convolution needs weights of a fixed shape, not {weight.shape}")
+    outputs, inputs, *taps = cast(tuple[int, ...], weight.shape)
+    if groups < 1 or outputs % groups:
+        raise ModelError(f"{groups} groups do not divide {outputs} output channels")
+    strides, dilations, pads = (
+        strides or [1] * rank,
+        dilations or [1] * rank,
+        pads or [(0, 0)] * rank,
+    )
+    if not len(strides) == len(dilations) == len(pads) == rank:
+        raise ModelError(f"a convolution over {rank} axes needs {rank} strides, dilations and pads")
+
+    x = x.with_dim(1, inputs * groups)
+    for axis in range(rank):
+        x = pad_axis(x, 2 + axis, *pads[axis])
+    for axis in range(rank):
+        x = windows(x, 2 + axis, taps[axis], strides[axis], dilations[axis])
+    batch, space = x.shape[0], x.shape[2 : 2 + rank]
+    place, tap = [f"place {a}" for a in range(rank)], [f"tap {a}" for a in range(rank)]
+    result = contract(
+        x.reshape((batch, groups, inputs, *x.shape[2:])),
+        ["batch", "group", "input", *place, *tap],
+        weight.reshape((groups, outputs // groups, inputs, *taps)),
+        ["group", "output", "input", *tap],
+        ["batch", "group", "output", *place],
+    )
+    if bias is not None:
+        result = result + bias.reshape((groups, outputs // groups, *[1] * rank))
+    return result.reshape((batch, outputs, *space))

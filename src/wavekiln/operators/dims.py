@@ -1,0 +1,59 @@
+"""Axes, slices and checks on dims that may be symbolic."""
+
+from collections.abc import Iterable
+
+from wavekiln.errors import ModelError
+from wavekiln.primitives import Require
+from wavekiln.symbolic import Dim, Expression, bounds, ceil_divide, clamp, dim_max, dim_min
+
+# No axis is this long, so a slice bound beyond it means "to the end", as exporters intend.
+ENDLESS = 2**31 - 1
+
+
+def normalize_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ModelError(f"axis {axis} is out of range for rank {rank}")
+    return int(axis) % rank
+
+
+def normalize_axes(axes: int | Iterable[int] | None, rank: int) -> tuple[int, ...]:
+    """Sorted and not negative. None means all."""
+    listed = range(rank) if axes is None else axes if isinstance(axes, Iterable) else [axes]
+    result = sorted(normalize_axis(axis, rank) for axis in listed)
+    if len(set(result)) < len(result):
+        raise ModelError(f"the axes {axes} name one axis twice")
+    return tuple(result)
+
+
+def require(margin: Dim, problem: str) -> None:
+    """Insist on `margin >= 0`: now if that can be decided, else in every run."""
+    low, high = bounds(margin)
+    if high < 0:
+        raise ModelError(problem)
+    if low < 0:
+        Require(margin, problem).apply()
+
+
+def slice_range(chosen: slice, length: Dim) -> tuple[Dim, Dim, int]:
+    """Start, count and step of a Python slice."""
+    step = 1 if chosen.step is None else int(chosen.step)
+    if step == 0:
+        raise ModelError("a slice cannot have a step of zero")
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+
+    def position(index: Dim | None, default: Dim) -> Dim:
+        if index is None:
+            return default
+        index = index if isinstance(index, Expression) else int(index)
+        least, most = bounds(index)
+        if least >= 0:
+            return high if least >= ENDLESS else dim_min(index, high)
+        if most < 0:
+            return low if most <= -ENDLESS else dim_max(index + length, low)
+        return clamp(index + length * clamp(-index, 0, 1), low, high)
+
+    start = position(chosen.start, low if step > 0 else high)
+    stop = position(chosen.stop, high if step > 0 else low)
+    distance = dim_max(stop - start if step > 0 else start - stop, 0)
+    count = ceil_divide(distance, min(abs(step), ENDLESS))
+    return start, count, 1 if bounds(count)[1] <= 1 else step

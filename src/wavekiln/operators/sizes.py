@@ -1,0 +1,64 @@
+"""Between tensors of integers and dims."""
+
+import math
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from wavekiln.errors import UnsupportedError
+from wavekiln.ir import Array, Node, Value, current_trace
+from wavekiln.operators.traced import Traced, apply, constant
+from wavekiln.primitives import Cast, Concat, Elementwise, Gather, Iota, Measure, Sizes, View
+from wavekiln.primitives.known import fold, known_value
+from wavekiln.symbolic import Dim, Shape, Symbol
+
+MOST_DIMS = 64
+DEEPEST_ARITHMETIC = 32
+
+
+def from_dims(dims: Sequence[Dim]) -> Traced:
+    if all(isinstance(dim, int) for dim in dims):
+        return constant(dims, np.int64)
+    return apply(Sizes(tuple(dims)))
+
+
+def iota(count: Dim) -> Traced:
+    return apply(Iota(count))
+
+
+def measure(x: Traced, low: float = -math.inf, high: float = math.inf) -> Dim:
+    """A new dim that takes the value of the one integer in `x` at run time."""
+    symbol = Symbol.fresh("size", low, high)
+    Measure(symbol).apply(x.astype(np.int64).reshape(()).value)
+    return symbol.dim
+
+
+def to_dims(x: Traced) -> Shape:
+    """The elements of a small integer tensor. Only the parts that data decides are measured."""
+    array = _elements(x.value, DEEPEST_ARITHMETIC)
+    return tuple(item if array.dtype == object else int(item) for item in array.flat)
+
+
+def _elements(value: Value, depth: int) -> Array:
+    array = known_value(value)
+    if array is None and depth and _is_size_arithmetic(value.node):
+        array = fold(value.node, [_elements(operand, depth - 1) for operand in value.node.inputs])
+    if array is not None:
+        return array
+    if not _is_small(value):
+        raise UnsupportedError(f"a tensor of type {value.type} cannot be used as sizes")
+    measured, flat = current_trace().measured, Traced(value).reshape((-1,))
+    if value not in measured:
+        measured[value] = tuple(measure(flat[i]) for i in range(cast(int, flat.size)))
+    return np.array(measured[value], object).reshape(np.array(value.shape, int))
+
+
+def _is_size_arithmetic(node: Node) -> bool:
+    return isinstance(node.primitive, View | Concat | Elementwise | Cast | Gather) and all(
+        _is_small(x) and (x.dtype.kind == "i" or known_value(x) is not None) for x in node.inputs
+    )
+
+
+def _is_small(value: Value) -> bool:
+    return isinstance(size := value.type.size, int) and size <= MOST_DIMS
