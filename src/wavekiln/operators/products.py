@@ -45,3 +45,12 @@ def matmul(a: Traced, b: Traced) -> Traced:
     a_batch, b_batch = range(2 - a.ndim, 0), range(2 - b.ndim, 0)
     result = [*max(a_batch, b_batch, key=len), *rows, *columns]
     return contract(a, [*a_batch, *rows, "inner"], b, [*b_batch, "inner", *columns], result)
+
+
+def linear(x: Traced, weight: Traced, bias: Traced | None = None) -> Traced:
+    """A dense layer on the last axis of `x`; `weight` is [outputs, inputs]."""
+    if weight.ndim != 2 or not x.ndim:
+        raise ModelError(f"cannot apply weights of the shape {weight.shape} to {x.shape}")
+    x, rows = x.with_dim(x.ndim - 1, weight.shape[1]), range(x.ndim - 1)
+    result = contract(x, [*rows, "input"], weight, ["output", "input"], [*rows, "output"])
+    return result if bias is None else result + bias
