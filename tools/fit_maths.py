@@ -24,7 +24,8 @@ CONSTANT_BITS = 1400
 def nodes(low: float, high: float) -> Doubles:
     """Chebyshev nodes, which crowd the ends as a minimax error's extremes do."""
     count = 2000
-    return low + (high - low) * (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
+    cosines: Doubles = np.cos(np.pi * (np.arange(count) + 0.5) / count)
+    return low + (high - low) * (1 - cosines) / 2
 
 
 def fit(z: Doubles, y: Doubles, at_zero: float, degrees: tuple[int, int]) -> list[Singles]:
@@ -127,8 +128,8 @@ def two_over_pi_source(pi: Fraction) -> str:
 
 def definitions() -> Iterator[str]:
     yield "/* Written by tools/fit_maths.py. */"
-    yield from saturating("tanh", np.tanh, 1.0, 7.9, (4, 3))
-    yield from saturating("erf", np.vectorize(math.erf), 2 / math.sqrt(math.pi), 3.7, (5, 4))
+    yield from saturating("tanh", np.tanh, 1.0, 8.0, (3, 4))
+    yield from saturating("erf", np.vectorize(math.erf), 2 / math.sqrt(math.pi), 3.65, (4, 5))
     r = nodes(-0.6932, 0.6932)
     yield polynomial("half_exp", r, np.exp(r / 2), 5)
     f = nodes(math.sqrt(0.5) - 1, math.sqrt(2) - 1)

@@ -1,41 +1,41 @@
 /* Written by tools/fit_maths.py. */
 
-static const float wk_tanh_limit = 7.606711f;
+static const float wk_tanh_limit = 7.758796f;
 
 WK_VECTOR vfloat v_tanh_numerator(vfloat z) {
-    vfloat sum = v_splat(-6.31241e-09f);
-    sum = v_fma(sum, z, v_splat(7.2601224e-06f));
-    sum = v_fma(sum, z, v_splat(0.0027097955f));
-    sum = v_fma(sum, z, v_splat(0.12725694f));
+    vfloat sum = v_splat(1.1475062e-05f);
+    sum = v_fma(sum, z, v_splat(0.0029558023f));
+    sum = v_fma(sum, z, v_splat(0.1293035f));
     sum = v_fma(sum, z, v_splat(1.0f));
     return sum;
 }
 
 WK_VECTOR vfloat v_tanh_denominator(vfloat z) {
-    vfloat sum = v_splat(0.00019844109f);
-    sum = v_fma(sum, z, v_splat(0.0229079f));
-    sum = v_fma(sum, z, v_splat(0.46058923f));
+    vfloat sum = v_splat(2.4732174e-07f);
+    sum = v_fma(sum, z, v_splat(0.0002393142f));
+    sum = v_fma(sum, z, v_splat(0.023835763f));
+    sum = v_fma(sum, z, v_splat(0.46263602f));
     sum = v_fma(sum, z, v_splat(1.0f));
     return sum;
 }
 
-static const float wk_erf_limit = 3.562974f;
+static const float wk_erf_limit = 3.6146464f;
 
 WK_VECTOR vfloat v_erf_numerator(vfloat z) {
-    vfloat sum = v_splat(-1.309992e-06f);
-    sum = v_fma(sum, z, v_splat(0.00021465746f));
-    sum = v_fma(sum, z, v_splat(0.008266516f));
-    sum = v_fma(sum, z, v_splat(0.065682486f));
-    sum = v_fma(sum, z, v_splat(0.31727818f));
+    vfloat sum = v_splat(0.00023393832f);
+    sum = v_fma(sum, z, v_splat(0.006222028f));
+    sum = v_fma(sum, z, v_splat(0.059646245f));
+    sum = v_fma(sum, z, v_splat(0.26104322f));
     sum = v_fma(sum, z, v_splat(1.1283792f));
     return sum;
 }
 
 WK_VECTOR vfloat v_erf_denominator(vfloat z) {
-    vfloat sum = v_splat(0.0019453457f);
-    sum = v_fma(sum, z, v_splat(0.023981476f));
-    sum = v_fma(sum, z, v_splat(0.16307418f));
-    sum = v_fma(sum, z, v_splat(0.61450934f));
+    vfloat sum = v_splat(1.4517537e-05f);
+    sum = v_fma(sum, z, v_splat(0.0015696089f));
+    sum = v_fma(sum, z, v_splat(0.019854255f));
+    sum = v_fma(sum, z, v_splat(0.1411013f));
+    sum = v_fma(sum, z, v_splat(0.56467426f));
     sum = v_fma(sum, z, v_splat(1.0f));
     return sum;
 }

@@ -7,10 +7,13 @@ def intrinsics(*extensions: str) -> str:
     return f"""\
 /* Parsing all of <immintrin.h> can take longer than compiling the kernels. Where its layout is
    known, read only the parts in use, and leave the rest available to a later #include. */
-#if WK_GNU && !defined(__clang__) && __GNUC__ <= 15 && !defined(_IMMINTRIN_H_INCLUDED)
+#if WK_GNU && !defined(_IMMINTRIN_H_INCLUDED) && !defined(__IMMINTRIN_H) && \\
+    (defined(__clang__) ? __clang_major__ <= 22 : __GNUC__ <= 15)
 #define _IMMINTRIN_H_INCLUDED
+#define __IMMINTRIN_H
 {parts}
 #undef _IMMINTRIN_H_INCLUDED
+#undef __IMMINTRIN_H
 #else
 #include <immintrin.h>
 #endif"""
