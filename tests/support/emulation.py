@@ -1,0 +1,92 @@
+"""Builds and runs C for any target: on this processor if it can, else with SIMDe or QEMU.
+
+Every function skips the calling test when a tool is missing.
+"""
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from wavekiln.codegen.targets import TARGETS, runs_here
+
+_C_FOLDER = Path(__file__).parent / "c"
+
+STRICT_FLAGS = ["-std=c99", "-O2", "-Wall", "-Wextra", "-pedantic", "-Werror"]
+
+# Objects built with these flags run on an AVX2 host, so they can also be loaded into Python.
+_SIMDE_FLAGS = ["-mavx2", "-mfma", "-Wno-psabi", "-include", str(_C_FOLDER / "avx512_on_avx2.h")]
+
+SYSTEM_DECLARATIONS = """
+#include <stddef.h>
+void read_input(void *data, size_t size);
+void write_output(const void *data, size_t size);
+void *end_of_memory(void);
+"""
+"""What `build_program` links in. Programs may use these and the four mem* functions."""
+
+
+def run(command, stdin=b""):
+    """The command's standard output; fails the test with its standard error."""
+    done = subprocess.run(command, input=stdin, capture_output=True, timeout=300)
+    assert done.returncode == 0, f"{command} gave {done.returncode}:\n{done.stderr.decode()}"
+    return done.stdout
+
+
+def require(program):
+    return shutil.which(program) or pytest.skip(f"{program} is not installed")
+
+
+def zig(subcommand):
+    if importlib.util.find_spec("ziglang") is None:
+        pytest.skip("the ziglang package is not installed")
+    return [sys.executable, "-m", "ziglang", subcommand]
+
+
+def cross_compiler(triple):
+    """A command that compiles freestanding objects for a Zig target triple."""
+    return [*zig("cc"), "-target", triple, "-ffreestanding", "-fno-sanitize=undefined"]
+
+
+@cache
+def _has_simde():
+    probe = [require("cc"), "-E", "-x", "c", "-"]
+    source = b"#include <simde/simde-common.h>"
+    return subprocess.run(probe, input=source, capture_output=True).returncode == 0
+
+
+def host_flags(target):
+    """The compiler flags with which the target's C runs directly on this processor."""
+    if runs_here(target):
+        return []
+    if target.name != "avx512" or not runs_here(TARGETS["avx2"]):
+        pytest.skip(f"this processor cannot stand in for {target.name}")
+    if not _has_simde():
+        pytest.skip("SIMDe is not installed (Debian: libsimde-dev)")
+    return list(_SIMDE_FLAGS)
+
+
+def build_program(target, sources, folder, flags=STRICT_FLAGS, compiler="cc"):
+    """Builds C files, one of them with `int main(void)`; returns the command that runs them.
+
+    `compiler` is used unless the target needs a cross-compiler.
+    """
+    emulated = target.architecture == "aarch64" and not runs_here(target)
+    if emulated:
+        launcher = [require("qemu-aarch64")]
+        plain = [*cross_compiler("aarch64-linux-none"), "-fno-stack-protector"]
+        linker, target_flags = [*zig("ld.lld"), "-static"], []
+    else:
+        launcher, plain = [], [require(compiler)]
+        linker, target_flags = [*plain, *flags], host_flags(target)
+
+    objects = [folder / f"{index}.o" for index in range(len(sources))]
+    for source, output in zip(sources, objects, strict=True):
+        run([*plain, *flags, *target_flags, "-c", source, "-o", output])
+    run([*plain, "-O1", "-c", _C_FOLDER / "system.c", "-o", folder / "system.o"])
+    run([*linker, *objects, folder / "system.o", "-o", folder / "program"])
+    return [*launcher, folder / "program"]
