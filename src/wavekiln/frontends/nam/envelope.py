@@ -1,0 +1,87 @@
+"""The object around each model: version, sample rate, architecture, and the models inside it."""
+
+import re
+import warnings
+
+from wavekiln.errors import ModelError, UnsupportedError
+from wavekiln.frontends.nam import limits
+from wavekiln.frontends.nam.convnet import read_convnet
+from wavekiln.frontends.nam.fields import Field
+from wavekiln.frontends.nam.linear import read_linear
+from wavekiln.frontends.nam.lstm import read_lstm
+from wavekiln.frontends.nam.parts import Model
+from wavekiln.frontends.nam.slimming import slimmed
+from wavekiln.frontends.nam.wavenet_reader import read_wavenet
+from wavekiln.frontends.nam.weights import Weights
+
+ARCHITECTURES = ("WaveNet", "LSTM", "ConvNet", "Linear", "SlimmableContainer")
+OLDEST_VERSION, NEWEST_VERSION = (0, 5, 0), (0, 7, 0)
+CUSTOMARY_RATE = 48_000.0
+UNKNOWN_RATE = -1
+
+
+class EnvelopeReader:
+    """Reads the models of one file, which share its sample rate and its limits."""
+
+    def __init__(self) -> None:
+        self.sample_rate: float | None = None
+        self.models = 0
+
+    def read(self, envelope: Field, size: float = 1.0, depth: int = 0) -> Model:
+        self.models += 1
+        limits.check_limit("the file has at least", self.models, "models", limits.MODELS)
+        limits.check_limit(f"{envelope.path} is nested", depth, "deep", limits.NESTING)
+        _check_version(envelope["version"])
+        architecture = envelope["architecture"].choice(ARCHITECTURES)
+        self._note_sample_rate(envelope["sample_rate"])
+        config, weights = envelope["config"], Weights(envelope["weights"])
+        model: Model
+        match architecture:
+            case "WaveNet":
+                nested = config["condition_dsp"]
+                condition = self.read(nested, depth=depth + 1) if nested.is_given else None
+                model = slimmed(read_wavenet(config, weights, condition), config, size)
+            case "LSTM":
+                model = read_lstm(config, weights, self.sample_rate or CUSTOMARY_RATE)
+            case "ConvNet":
+                model = read_convnet(config, weights)
+            case "Linear":
+                model = read_linear(config, weights)
+            case _:
+                model = self._chosen_submodel(config["submodels"], size, depth + 1)
+        weights.finish()
+        return model
+
+    def _chosen_submodel(self, submodels: Field, size: float, depth: int) -> Model:
+        """All of them are read, so a file is sound or broken whatever the size."""
+        entries = submodels.entries(limits.MODELS)
+        bounds = [entry["max_value"].number() for entry in entries]
+        if bounds != sorted(set(bounds)) or bounds[-1] < 1:
+            raise ModelError(f"max_value must increase along {submodels.path} and reach 1")
+        models = [self.read(entry["model"], depth=depth) for entry in entries]
+        for entry, model in zip(entries, models, strict=True):
+            if (model.ports.inputs, model.ports.outputs) != (1, 1):
+                raise ModelError(f"{entry['model'].path} must be mono, since a container is")
+        return models[sum(size >= bound for bound in bounds[:-1])]
+
+    def _note_sample_rate(self, field: Field) -> None:
+        rate = field.otherwise(UNKNOWN_RATE).number()
+        if rate == UNKNOWN_RATE:
+            return
+        lowest, highest = limits.SAMPLE_RATES
+        if not lowest <= rate <= highest:
+            raise field.mismatch(f"between {lowest:,} and {highest:,} Hz")
+        if self.sample_rate not in (None, rate):
+            raise field.mismatch(f"{self.sample_rate:g}, as elsewhere in the file")
+        self.sample_rate = rate
+
+
+def _check_version(field: Field) -> None:
+    text = field.value
+    if not isinstance(text, str) or not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9}){2}", text):
+        raise field.mismatch("three numbers in a string, such as '0.5.4'")
+    version = tuple(map(int, text.split(".")))
+    if version < OLDEST_VERSION or version[:2] > NEWEST_VERSION[:2]:
+        raise UnsupportedError(f"{field.path} is {text}; supported are 0.5.0 to 0.7.x")
+    if version > NEWEST_VERSION:
+        warnings.warn(f".nam version {text} is read as 0.7.0, the newest known", stacklevel=1)

@@ -1,0 +1,92 @@
+"""Typed access to JSON. Every complaint names the key at fault."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wavekiln.errors import ModelError, UnsupportedError
+from wavekiln.frontends.nam import limits
+
+LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Field:
+    """A JSON value and the keys that lead to it. Null and absent are the same."""
+
+    value: Any
+    path: str = ""
+
+    @property
+    def is_given(self) -> bool:
+        return self.value is not None
+
+    def __getitem__(self, key: str) -> Field:
+        if not isinstance(self.value, dict):
+            raise self.mismatch("an object")
+        return Field(self.value.get(key), f"{self.path}.{key}" if self.path else key)
+
+    def otherwise(self, default: object) -> Field:
+        return self if self.is_given else Field(default, self.path)
+
+    def mismatch(self, expected: str) -> ModelError:
+        if not self.is_given:
+            return ModelError(f"{self.path} is missing; it must be {expected}")
+        return ModelError(f"{self.path} must be {expected}, not {reprlib.repr(self.value)}")
+
+    def entries(self, limit: int) -> list[Field]:
+        if not isinstance(self.value, list) or not self.value:
+            raise self.mismatch("a list with at least one entry")
+        limits.check_limit(f"{self.path} has", len(self.value), "entries", limit)
+        return [Field(item, f"{self.path}[{index}]") for index, item in enumerate(self.value)]
+
+    def per_layer(self, count: int) -> list[Field]:
+        """A list with an entry for each layer, or one value for all."""
+        if not isinstance(self.value, list):
+            return [self] * count
+        if len(self.value) != count:
+            raise ModelError(f"{self.path} has {len(self.value)} entries for {count} layers")
+        return self.entries(count)
+
+    def boolean(self) -> bool:
+        if not isinstance(self.value, bool):
+            raise self.mismatch("true or false")
+        return self.value
+
+    def number(self) -> float:
+        if type(self.value) not in (int, float) or not abs(self.value) <= LARGEST_FLOAT:
+            raise self.mismatch("a finite number")
+        return float(self.value)
+
+    def integer(self, limit: int, least: int = 1) -> int:
+        value = self.value
+        is_whole = type(value) is int or (type(value) is float and value.is_integer())
+        if not is_whole or value < least:
+            raise self.mismatch(f"a whole number of at least {least}")
+        if value > limit:
+            raise UnsupportedError(f"{self.path} is {reprlib.repr(value)}; the limit is {limit:,}")
+        return int(value)
+
+    def width(self) -> int:
+        return self.integer(limits.WIDTH)
+
+    def frames(self) -> int:
+        return self.integer(limits.LOOKBACK)
+
+    def expect_width(self, expected: int, reason: str) -> None:
+        if self.width() != expected:
+            raise self.mismatch(f"{expected}, {reason}")
+
+    def choice(self, names: Collection[str]) -> str:
+        if not isinstance(self.value, str):
+            raise self.mismatch("a name")
+        if self.value not in names:
+            raise UnsupportedError(
+                f"{self.path} is {reprlib.repr(self.value)}; supported are {', '.join(names)}"
+            )
+        return self.value
