@@ -19,6 +19,32 @@ def windows(x: Traced, axis: int, taps: int, step: int = 1, dilation: int = 1) -
     return apply(Window(axis % x.ndim, count, taps, step, dilation), x)
 
 
+def per_axis(
+    rank: int,
+    strides: Sequence[int] | None,
+    dilations: Sequence[int] | None,
+    pads: Sequence[tuple[Dim, Dim]] | None,
+) -> tuple[Sequence[int], Sequence[int], Sequence[tuple[Dim, Dim]]]:
+    """The three, checked and with their defaults."""
+    strides, dilations = strides or [1] * rank, dilations or [1] * rank
+    pads = pads or [(0, 0)] * rank
+    if not len(strides) == len(dilations) == len(pads) == rank:
+        raise ModelError(f"a window over {rank} axes needs {rank} strides, dilations and pads")
+    if any(step < 1 for step in (*strides, *dilations)):
+        raise ModelError("a window's strides and dilations must be positive")
+    return strides, dilations, pads
+
+
+def fixed_weight_shape(x: Traced, weight: Traced, groups: int) -> tuple[int, ...]:
+    if x.ndim < 3 or weight.ndim != x.ndim:
+        raise ModelError(f"cannot convolve the shape {x.shape} with weights {weight.shape}")
+    if not all(isinstance(dim, int) for dim in weight.shape):
+        raise UnsupportedError(f"a convolution needs weights of a fixed shape, not {weight.shape}")
+    if groups < 1 or weight.shape[0] % groups:
+        raise ModelError(f"{groups} groups do not divide {weight.shape[0]} channels")
+    return cast(tuple[int, ...], weight.shape)
+
+
 def conv(
     x: Traced,
     weight: Traced,
@@ -30,21 +56,9 @@ def conv(
     groups: int = 1,
 ) -> Traced:
     """`x` is [batch, channels, ...] and `weight` [outputs, channels per group, taps...]."""
-    rank = x.ndim - 2
-    if rank < 1 or weight.ndim != x.ndim:
-        raise ModelError(f"cannot convolve the shape {x.shape} with weights {weight.shape}")
-    if not all(isinstance(dim, int) for dim in weight.shape):
-        raise UnsupportedError(f"a convolution needs weights of a fixed shape, not {weight.shape}")
-    outputs, inputs, *taps = cast(tuple[int, ...], weight.shape)
-    if groups < 1 or outputs % groups:
-        raise ModelError(f"{groups} groups do not divide {outputs} output channels")
-    strides, dilations, pads = (
-        strides or [1] * rank,
-        dilations or [1] * rank,
-        pads or [(0, 0)] * rank,
-    )
-    if not len(strides) == len(dilations) == len(pads) == rank:
-        raise ModelError(f"a convolution over {rank} axes needs {rank} strides, dilations and pads")
+    outputs, inputs, *taps = fixed_weight_shape(x, weight, groups)
+    rank = len(taps)
+    strides, dilations, pads = per_axis(rank, strides, dilations, pads)
 
     x = x.with_dim(1, inputs * groups)
     for axis in range(rank):
