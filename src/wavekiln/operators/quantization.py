@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from wavekiln.ir import DType
 from wavekiln.operators.arithmetic import clip, maximum, minimum, rint, where
 from wavekiln.operators.convolution import fixed_weight_shape
 from wavekiln.operators.precision import widened
@@ -14,20 +14,20 @@ from wavekiln.operators.reductions import reduce
 from wavekiln.operators.traced import Traced
 
 Product: TypeAlias = Callable[[Traced, Traced], Traced]
+BYTE = np.dtype(np.uint8)
 
 # Only float32 is vectorised. It sums this many products of two byte differences without rounding.
 EXACT_TERMS = 2**24 // 256**2
 
 
-def saturate(x: Traced, dtype: DTypeLike, zero_point: Traced | None = None) -> Traced:
+def saturate(x: Traced, dtype: DType, zero_point: Traced | None = None) -> Traced:
     """The nearest integer (ties to even) plus `zero_point`, held within the range of `dtype`."""
-    target = np.dtype(dtype)
-    steps = rint(x.astype(np.result_type(x.dtype, target, np.float32)))
+    steps = rint(x.astype(np.result_type(x.dtype, dtype, np.float32)))
     if zero_point is not None:
         steps = steps + zero_point.astype(steps.dtype)
-    limits = np.iinfo(target)
+    limits = np.iinfo(dtype)
     highest = min(limits.max, int(np.nextafter(limits.max + 1.0, 0)))
-    return clip(steps, limits.min, highest).astype(target)
+    return clip(steps, limits.min, highest).astype(dtype)
 
 
 def centered(x: Traced, zero_point: Traced | None) -> Traced:
@@ -41,8 +41,8 @@ def dynamic_quantize(x: Traced) -> tuple[Traced, Traced, Traced]:
     x = widened(x)
     low, high = minimum(reduce("min", x), 0), maximum(reduce("max", x), 0)
     scale = where(high == low, 1, (high - low) / 255)
-    zero_point = saturate(-low / scale, np.uint8)
-    return saturate(x / scale, np.uint8, zero_point), scale, zero_point
+    zero_point = saturate(-low / scale, BYTE)
+    return saturate(x / scale, BYTE, zero_point), scale, zero_point
 
 
 def integer_matmul(a: Traced, b: Traced) -> Traced:

@@ -16,7 +16,7 @@ from wavekiln.operators.arithmetic import cos, log, sqrt, where
 from wavekiln.operators.precision import widened
 from wavekiln.operators.reductions import reduce
 from wavekiln.operators.sizes import iota
-from wavekiln.operators.traced import Traced, constant
+from wavekiln.operators.traced import Traced, constant, supported_dtype
 from wavekiln.symbolic import Dim
 
 # The increment and the multipliers of SplitMix64 (Steele, Lea and Flood; Stafford's variant 13).
@@ -43,7 +43,7 @@ def random_bits(shape: Sequence[Dim], seed: int) -> Traced:
 def uniform(shape: Sequence[Dim], seed: int, dtype: DTypeLike = np.float32) -> Traced:
     """In [0, 1)."""
     _check_real(dtype)
-    digits = np.finfo(np.dtype(dtype)).nmant + 1
+    digits = np.finfo(supported_dtype(dtype)).nmant + 1
     return (random_bits(shape, seed) >> (64 - digits)).astype(dtype) * 2.0**-digits
 
 

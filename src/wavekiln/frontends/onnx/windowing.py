@@ -4,11 +4,19 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from wavekiln.errors import ModelError
-from wavekiln.operators.convolution import per_axis
+from wavekiln.operators.convolution import fixed_weight_shape, per_axis
+from wavekiln.operators.traced import Traced
 from wavekiln.symbolic import Dim, ceil_divide, dim_max
 
 Ints: TypeAlias = Sequence[int] | None
 Pads: TypeAlias = list[tuple[Dim, Dim]]
+
+
+def kernel_taps(x: Traced, weight: Traced, groups: int, kernel_shape: Ints) -> tuple[int, ...]:
+    taps = fixed_weight_shape(x, weight, groups)[2:]
+    if kernel_shape and tuple(kernel_shape) != taps:
+        raise ModelError(f"kernel_shape is {tuple(kernel_shape)}, but the weights have {taps}")
+    return taps
 
 
 def paired_pads(pads: Ints, rank: int) -> Pads:

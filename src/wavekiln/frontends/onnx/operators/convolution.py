@@ -5,12 +5,13 @@ from wavekiln.frontends.onnx.registry import constant_ints, operator
 from wavekiln.frontends.onnx.windowing import (
     Ints,
     is_same_padding,
+    kernel_taps,
     paired_pads,
     split_padding,
     window_pads,
 )
 from wavekiln.operators import convolution, transposed_convolution
-from wavekiln.operators.convolution import fixed_weight_shape, per_axis
+from wavekiln.operators.convolution import per_axis
 from wavekiln.operators.shapes import moveaxis, pad_axis
 from wavekiln.operators.sizes import to_dims
 from wavekiln.operators.traced import Traced
@@ -31,7 +32,7 @@ def conv(
     strides: Ints = None,
 ) -> Traced:
     """The weights must have a fixed shape."""
-    taps = _taps(x, weight, group, kernel_shape)
+    taps = kernel_taps(x, weight, group, kernel_shape)
     padding = window_pads(x.shape[2:], taps, strides, dilations, pads, auto_pad)
     return convolution.conv(
         x, weight, bias, strides=strides, dilations=dilations, pads=padding, groups=group
@@ -54,7 +55,7 @@ def conv_transpose(
     strides: Ints = None,
 ) -> Traced:
     """The weights must have a fixed shape."""
-    taps = _taps(x, weight, group, kernel_shape)
+    taps = kernel_taps(x, weight, group, kernel_shape)
     rank = len(taps)
     strides, dilations, padding = per_axis(
         rank, strides, dilations, paired_pads(None if auto_pad == "VALID" else pads, rank)
@@ -106,10 +107,3 @@ def col2im(
         x = transposed_convolution.overlap_add(frames, strides[axis], dilations[axis])
         x = pad_axis(x, -1, -before, space[axis] + before - x.shape[-1])
     return x
-
-
-def _taps(x: Traced, weight: Traced, groups: int, kernel_shape: Ints) -> tuple[int, ...]:
-    taps = fixed_weight_shape(x, weight, groups)[2:]
-    if kernel_shape and tuple(kernel_shape) != taps:
-        raise ModelError(f"kernel_shape is {tuple(kernel_shape)}, but the weights have {taps}")
-    return taps
