@@ -49,6 +49,7 @@ class Network:
     output_names: tuple[str, ...]
     sample_rate: float | None = None
     time_axis: int | None = None  # of the only input, where the format says that it is sound
+    is_self_contained: bool = True  # false if files beside the source were read
 
 
 def regions_of(primitive: Primitive) -> dict[str, Graph]:

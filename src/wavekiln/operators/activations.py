@@ -1,6 +1,18 @@
 """Activation functions; `tanh` and `sigmoid` are in `arithmetic`."""
 
-from wavekiln.operators.arithmetic import clip, maximum, sigmoid, where
+import math
+
+from wavekiln.operators.arithmetic import (
+    clip,
+    erf,
+    exp,
+    expm1,
+    log1p,
+    maximum,
+    sigmoid,
+    tanh,
+    where,
+)
 from wavekiln.operators.traced import Operand, Traced
 
 
@@ -22,3 +34,28 @@ def hard_swish(x: Traced) -> Traced:
 
 def softsign(x: Traced) -> Traced:
     return x / (1 + abs(x))
+
+
+def hard_sigmoid(x: Traced, slope: float = 1 / 6, offset: float = 0.5) -> Traced:
+    return clip(x * slope + offset, 0, 1)
+
+
+def softplus(x: Traced) -> Traced:
+    return relu(x) + log1p(exp(-abs(x)))
+
+
+def mish(x: Traced) -> Traced:
+    return x * tanh(softplus(x))
+
+
+def elu(x: Traced, alpha: float = 1.0) -> Traced:
+    return where(x < 0, expm1(x) * alpha, x)
+
+
+def gelu(x: Traced) -> Traced:
+    return x * 0.5 * (1 + erf(x * math.sqrt(0.5)))
+
+
+def gelu_tanh(x: Traced) -> Traced:
+    """The approximation of `gelu` with which some models are trained."""
+    return x * 0.5 * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))

@@ -1,11 +1,16 @@
 """Elementwise functions beyond Python's operators."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from wavekiln.operators.traced import Operand, Traced, align, apply, elementwise, lift, promote
 from wavekiln.primitives import Elementwise
+from wavekiln.primitives.known import known_value
+
+HIGHEST_MULTIPLIED_POWER = 8
+HUGE = 2.0**28  # from here on, x * x + 1 is x * x even in double precision
 
 
 def _real_function(function: str) -> Callable[[Operand], Traced]:
@@ -50,3 +55,76 @@ def clip(a: Operand, a_min: "Operand | None", a_max: "Operand | None") -> Traced
 
 def where(condition: Operand, a: Operand, b: Operand) -> Traced:
     return apply(Elementwise("where"), *align(lift(condition, bool), *promote(a, b)))
+
+
+def widened(x: Traced) -> Traced:
+    """As floats of at least 32 bits, for formulas of several steps."""
+    return x.astype(np.result_type(x.dtype, np.float32))
+
+
+def power(base: Traced, exponent: Traced) -> Traced:
+    """Common constant exponents become products, square roots and reciprocals."""
+    known = known_value(exponent.value) if exponent.size == 1 else None
+    base, exponent = align(*promote(base, exponent))
+    if known is None or known.dtype == object:
+        return base**exponent
+    number, is_real = known.item(), base.dtype.kind == "f"
+    if is_real and abs(number) == 0.5:
+        return sqrt(base) if number > 0 else 1 / sqrt(base)
+    if number in range(1, HIGHEST_MULTIPLIED_POWER + 1):
+        return _multiplied(base, int(number))
+    return _multiplied(1 / base, -int(number)) if is_real and number in (-1, -2) else base**exponent
+
+
+def _multiplied(x: Traced, times: int) -> Traced:
+    if times == 1:
+        return x
+    half = _multiplied(x, times // 2)
+    return half * half * x if times % 2 else half * half
+
+
+def sign(x: Traced) -> Traced:
+    return minimum(x, 1) if x.dtype.kind == "u" else where(x > 0, 1, where(x < 0, -1, x))
+
+
+def isnan(x: Traced) -> Traced:
+    return x != x
+
+
+def isinf(x: Traced) -> Traced:
+    return abs(x) == math.inf
+
+
+def isfinite(x: Traced) -> Traced:
+    return abs(x) < math.inf
+
+
+def sinh(x: Traced) -> Traced:
+    # Half the argument, so that nothing overflows before the result does.
+    up, down = expm1(x * 0.5), expm1(x * -0.5)
+    return (up - down) * ((up + down) * 0.5 + 1)
+
+
+def cosh(x: Traced) -> Traced:
+    root = exp(abs(x) * 0.5)
+    return root * 0.5 * root + 0.5 / root / root
+
+
+def arcsinh(x: Traced) -> Traced:
+    size = abs(x)
+    near = log1p(size + size * size / (1 + sqrt(1 + size * size)))
+    result = where(size > HUGE, log(size) + math.log(2), near)
+    return where(x < 0, -result, result)
+
+
+def arccosh(x: Traced) -> Traced:
+    return where(x > HUGE, log(x) + math.log(2), log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)))
+
+
+def arctanh(x: Traced) -> Traced:
+    return (log1p(x) - log1p(-x)) * 0.5
+
+
+def logaddexp(a: Traced, b: Traced) -> Traced:
+    distance = where(a == b, 0, abs(a - b))  # equal infinities would give NaN
+    return maximum(a, b) + log1p(exp(-distance))

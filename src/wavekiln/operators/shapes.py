@@ -1,11 +1,14 @@
 """Operators that rearrange, join and pad."""
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from numpy.typing import DTypeLike
 
 from wavekiln.errors import ModelError
+from wavekiln.operators.arithmetic import where
 from wavekiln.operators.dims import normalize_axes, normalize_axis
+from wavekiln.operators.sizes import iota
 from wavekiln.operators.traced import Operand, Traced, apply, lift, promote
 from wavekiln.primitives import Concat, Pad, PadMode
 from wavekiln.symbolic import Dim, dim_max
@@ -13,6 +16,12 @@ from wavekiln.symbolic import Dim, dim_max
 
 def full(shape: Sequence[Dim], value: Operand, dtype: DTypeLike | None = None) -> Traced:
     return lift(value, dtype).broadcast_to(shape)
+
+
+def positions(shape: Sequence[Dim], axis: int) -> Traced:
+    """Each element's index along `axis`, with dims of 1 on the other axes of `shape`."""
+    axis = normalize_axis(axis, len(shape))
+    return iota(shape[axis]).reshape([dim if a == axis else 1 for a, dim in enumerate(shape)])
 
 
 def expand_dims(x: Traced, axis: int | Sequence[int]) -> Traced:
@@ -44,7 +53,8 @@ def split(x: Traced, parts: int | Sequence[Dim], axis: int) -> list[Traced]:
     axis = normalize_axis(axis, x.ndim)
     lengths = [x.shape[axis] // parts] * parts if isinstance(parts, int) else parts
     x = x.with_dim(axis, sum(lengths))
-    return [x.narrow(axis, sum(lengths[:place]), length) for place, length in enumerate(lengths)]
+    starts = accumulate(lengths, initial=0)
+    return [x.narrow(axis, start, length) for start, length in zip(starts, lengths, strict=False)]
 
 
 def concatenate(parts: Sequence[Operand], axis: int = 0) -> Traced:
@@ -73,3 +83,26 @@ def pad_axis(
     if front != 0 or back != 0:
         x = apply(Pad(axis, front, back, mode, value), x)
     return x.narrow(axis, front - before, length)
+
+
+def tile(a: Traced, reps: Sequence[Dim]) -> Traced:
+    a = a.reshape((1,) * (len(reps) - a.ndim) + a.shape)
+    for axis, count in enumerate(reps, a.ndim - len(reps)):
+        if count != 1:
+            outer, dim, inner = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
+            copies = expand_dims(a, axis).broadcast_to((*outer, count, dim, *inner))
+            a = copies.reshape((*outer, count * dim, *inner))
+    return a
+
+
+def diagonals(shape: Sequence[Dim]) -> Traced:
+    """Each element's column less its row."""
+    return positions(shape, -1) - positions(shape, -2)
+
+
+def triu(x: Traced, k: Operand = 0) -> Traced:
+    return where(diagonals(x.shape) >= k, x, lift(0, x.dtype))
+
+
+def tril(x: Traced, k: Operand = 0) -> Traced:
+    return where(diagonals(x.shape) <= k, x, lift(0, x.dtype))

@@ -11,7 +11,7 @@ from wavekiln.ir import Array, Node, Value, current_trace
 from wavekiln.operators.traced import Traced, apply, constant
 from wavekiln.primitives import Cast, Concat, Elementwise, Gather, Iota, Measure, Sizes, View
 from wavekiln.primitives.known import fold, known_value
-from wavekiln.symbolic import Dim, Shape, Symbol
+from wavekiln.symbolic import Dim, Shape, Symbol, symbols_in
 
 MOST_DIMS = 64
 DEEPEST_ARITHMETIC = 32
@@ -32,6 +32,11 @@ def measure(x: Traced, low: float = -math.inf, high: float = math.inf) -> Dim:
     symbol = Symbol.fresh("size", low, high)
     Measure(symbol).apply(x.astype(np.int64).reshape(()).value)
     return symbol.dim
+
+
+def has_signed_symbol(dim: Dim) -> bool:
+    """Whether `dim` holds a number from data that may be negative, and so need not be a size."""
+    return any(symbol.low < 0 for symbol in symbols_in(dim))
 
 
 def to_dims(x: Traced) -> Shape:

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
+from numbers import Integral
 from typing import Literal, TypeAlias
 
 Interval: TypeAlias = tuple[float, float]  # integers, or infinite
@@ -78,9 +79,13 @@ class Expression:
         return None
 
     def __add__(self, other: Dim) -> Dim:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
         return self if other == 0 else _from_terms((*self.terms, *_terms(other)))
 
     def __mul__(self, other: Dim) -> Dim:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
         if other == 1:
             return self
         return _from_terms(
@@ -96,18 +101,24 @@ class Expression:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
         return self + -other
 
     def __rsub__(self, other: Dim) -> Dim:
         return -self + other
 
     def __floordiv__(self, other: Dim) -> Dim:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
         return _floor_divide(self, other)
 
     def __rfloordiv__(self, other: Dim) -> Dim:
         return _floor_divide(other, self)
 
     def __mod__(self, other: Dim) -> Dim:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
         return self - self // other * other
 
     def __rmod__(self, other: Dim) -> Dim:
@@ -123,6 +134,7 @@ class Expression:
 
 Dim: TypeAlias = int | Expression
 Shape: TypeAlias = tuple[Dim, ...]
+_OPERANDS = (Expression, int, Integral)  # anything else, such as a tensor, handles the operation
 
 
 def product(dims: Iterable[Dim]) -> Dim:

@@ -1,0 +1,114 @@
+"""Sequences and optionals. They exist only on import, as Python lists and None."""
+
+from wavekiln.errors import ModelError, UnsupportedError
+from wavekiln.frontends.onnx.registry import (
+    Item,
+    Site,
+    Subgraph,
+    constant_int,
+    known_array,
+    operator,
+)
+from wavekiln.operators.dims import normalize_axis
+from wavekiln.operators.indexing import take
+from wavekiln.operators.shapes import concatenate, split, squeeze, stack
+from wavekiln.operators.sizes import to_dims
+from wavekiln.operators.traced import Traced, constant
+
+LONGEST_SEQUENCE = 4096
+
+
+@operator("SequenceEmpty")
+def sequence_empty(*, dtype: int = 1) -> list[Traced]:
+    return []
+
+
+@operator("SequenceConstruct")
+def sequence_construct(*tensors: Traced) -> list[Traced]:
+    return list(tensors)
+
+
+@operator("SequenceLength")
+def sequence_length(sequence: list[Traced]) -> Traced:
+    return constant(len(sequence), "int64")
+
+
+@operator("SequenceAt")
+def sequence_at(sequence: list[Traced], position: Traced) -> Traced:
+    """`position` must be constant, unless all elements have one shape."""
+    if known_array(position) is None and len({tensor.shape for tensor in sequence}) == 1:
+        return take(stack(sequence), position.reshape(()), 0)
+    return sequence[_place(sequence, position, len(sequence) - 1)]
+
+
+@operator("SequenceInsert")
+def sequence_insert(
+    sequence: list[Traced], tensor: Traced, position: Traced | None = None
+) -> list[Traced]:
+    """`position` must be constant."""
+    place = _place(sequence, position, len(sequence))
+    return [*sequence[:place], tensor, *sequence[place:]]
+
+
+@operator("SequenceErase")
+def sequence_erase(sequence: list[Traced], position: Traced | None = None) -> list[Traced]:
+    """`position` must be constant."""
+    place = _place(sequence, position, len(sequence) - 1)
+    return [*sequence[:place], *sequence[place + 1 :]]
+
+
+def _place(sequence: list[Traced], position: Traced | None, last: int) -> int:
+    place = last if position is None else constant_int(position, "position")
+    if not -len(sequence) <= place <= last:
+        raise ModelError(f"position {place} is outside a sequence of length {len(sequence)}")
+    return place + len(sequence) if place < 0 else place
+
+
+@operator("SplitToSequence")
+def split_to_sequence(
+    x: Traced, lengths: Traced | None = None, *, axis: int = 0, keepdims: int = 1
+) -> list[Traced]:
+    """The number of parts must be known at compile time."""
+    if lengths is not None and lengths.ndim:
+        return split(x, to_dims(lengths), axis)
+    whole = x.shape[normalize_axis(axis, x.ndim)]
+    length = 1 if lengths is None else constant_int(lengths, "split")
+    if length < 1:
+        raise ModelError(f"a part cannot have length {length}")
+    if not isinstance(whole, int) or whole > LONGEST_SEQUENCE * length:
+        raise UnsupportedError(f"a sequence needs a fixed length of at most {LONGEST_SEQUENCE}")
+    parts = split(x, [min(length, whole - start) for start in range(0, whole, length)], axis)
+    return parts if keepdims or lengths is not None else [squeeze(part, axis) for part in parts]
+
+
+@operator("ConcatFromSequence")
+def concat_from_sequence(sequence: list[Traced], *, axis: int, new_axis: int = 0) -> Traced:
+    if not sequence:
+        raise ModelError("the sequence is empty")
+    return stack(sequence, axis) if new_axis else concatenate(sequence, axis)
+
+
+@operator("SequenceMap")
+def sequence_map(
+    sequence: list[Traced], *others: Traced | list[Traced], body: Subgraph, site: Site
+) -> tuple[list[Item], ...]:
+    columns = [x if isinstance(x, list) else [x] * len(sequence) for x in others]
+    rows = [body(*arguments) for arguments in zip(sequence, *columns, strict=True)]
+    return tuple([row[place] for row in rows] for place in range(len(site.outputs)))
+
+
+@operator("Optional")
+def optional(item: Item = None, *, type: object = None) -> Item:
+    return item
+
+
+@operator("OptionalHasElement")
+def optional_has_element(item: Item = None) -> Traced:
+    return constant(item is not None)
+
+
+@operator("OptionalGetElement")
+def optional_get_element(item: Item) -> Item:
+    if item is None:
+        raise ModelError("the optional is empty")
+    return item

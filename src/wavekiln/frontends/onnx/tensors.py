@@ -1,0 +1,95 @@
+"""Stored tensors as arrays, whether they lie in the model or in files beside it."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from wavekiln.errors import ModelError
+from wavekiln.frontends.onnx.registry import element_type
+from wavekiln.ir import Array, DType
+from wavekiln.operators.traced import Traced, constant, parameter
+from wavekiln.symbolic import Dim
+
+MOST_AXES = 32
+MOST_ELEMENTS = 2**40
+
+
+def check_shape(shape: Sequence[Dim | str | None]) -> None:
+    fixed = [dim for dim in shape if isinstance(dim, int)]
+    if len(shape) > MOST_AXES:
+        raise ModelError(f"a tensor has {len(shape)} axes, and at most {MOST_AXES} are possible")
+    if min(fixed, default=0) < 0 or math.prod(dim or 1 for dim in fixed) > MOST_ELEMENTS:
+        raise ModelError(f"no tensor can have the shape {tuple(shape)}")
+
+
+def stored(array: Array, is_initializer: bool = False) -> Traced:
+    """Floats are taken for trained weights, except for a lone number."""
+    is_weight = array.dtype.kind == "f" and (array.ndim > 0 if is_initializer else array.size > 1)
+    return parameter(array) if is_weight else constant(array)
+
+
+class TensorReader:
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        self.has_read_files = False
+
+    def read(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Array:
+        shape = tuple(tensor.dims)
+        check_shape(shape)
+        if isinstance(tensor, onnx.SparseTensorProto):
+            return self._densified(tensor, shape)
+        dtype = element_type(tensor.data_type)
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            content = self._external_bytes(tensor, math.prod(shape) * dtype.itemsize)
+            return _from_bytes(tensor.name, content, dtype, shape)
+        if tensor.HasField("raw_data"):
+            return _from_bytes(tensor.name, tensor.raw_data, dtype, shape)
+        try:
+            return onnx.numpy_helper.to_array(tensor)
+        except ValueError:
+            raise ModelError(f"the data of {tensor.name!r} do not fit its shape {shape}") from None
+
+    def _densified(self, tensor: onnx.SparseTensorProto, shape: tuple[int, ...]) -> Array:
+        values, indices = self.read(tensor.values), self.read(tensor.indices)
+        try:
+            dense = np.zeros(shape, values.dtype)
+            dense.flat[np.ravel_multi_index(indices.T, shape) if indices.ndim > 1 else indices] = (
+                values.reshape(len(indices))
+            )
+        except (ValueError, IndexError, TypeError):
+            raise ModelError(f"the sparse tensor {tensor.values.name!r} is malformed") from None
+        return dense
+
+    def _external_bytes(self, tensor: onnx.TensorProto, size: int) -> bytes:
+        fields = {entry.key: entry.value for entry in tensor.external_data}
+        location = fields.get("location", "")
+        subject = f"the external data of {tensor.name!r}, {location!r},"
+        if self.folder is None:
+            raise ModelError(f"{subject} are not loaded; pass the model's path instead")
+        try:
+            offset, length = int(fields.get("offset", 0)), int(fields.get("length", size))
+            path = (self.folder / location).resolve()
+            is_plain = not Path(location).is_absolute() and ".." not in Path(location).parts
+            if not is_plain or not path.is_relative_to(self.folder.resolve()):
+                raise ModelError(f"{subject} must lie inside the model's own folder")
+            if not path.is_file():
+                raise ModelError(f"{subject} are missing")
+            if length != size or not 0 <= offset <= path.stat().st_size - size:
+                raise ModelError(f"{subject} do not hold {size} bytes at offset {offset}")
+            self.has_read_files = True
+            with path.open("rb") as file:
+                file.seek(offset)
+                return file.read(size)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise ModelError(f"{subject} cannot be read: {error}") from None
+
+
+def _from_bytes(name: str, content: bytes, dtype: DType, shape: tuple[int, ...]) -> Array:
+    size = math.prod(shape) * dtype.itemsize
+    if len(content) != size:
+        raise ModelError(f"{name!r} holds {len(content)} bytes, but its shape {shape} takes {size}")
+    layout = np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("<")
+    return np.frombuffer(content, layout).astype(dtype, copy=False).reshape(shape)
