@@ -9,7 +9,7 @@ import numpy as np
 from wavekiln.errors import ModelError
 from wavekiln.frontends.nam import limits
 from wavekiln.frontends.nam.fields import Field
-from wavekiln.frontends.nam.parts import CHANNELS
+from wavekiln.frontends.nam.parts import CHANNELS, with_channels
 from wavekiln.operators.activations import hard_swish, leaky_relu, relu, silu, softsign
 from wavekiln.operators.arithmetic import clip, sigmoid, tanh, where
 from wavekiln.operators.traced import Traced, constant
@@ -49,8 +49,8 @@ def _read_prelu(options: Field, width: int) -> Activation:
         raise ModelError(f"{listed.path} has {len(slopes)} entries for {width} channels")
 
     def prelu(x: Traced) -> Traced:
-        kept = slopes[: x.shape[CHANNELS]]  # slimming leaves fewer channels
-        return leaky_relu(x, constant([[[slope] for slope in kept]], np.float32))
+        column = constant(np.reshape(slopes, (1, width, 1)), np.float32)
+        return leaky_relu(x, with_channels(column, x.shape[CHANNELS]))  # slimming leaves fewer
 
     return prelu
 

@@ -70,7 +70,9 @@ class EnvelopeReader:
             return
         lowest, highest = limits.SAMPLE_RATES
         if not lowest <= rate <= highest:
-            raise field.mismatch(f"between {lowest:,} and {highest:,} Hz")
+            raise UnsupportedError(
+                f"{field.path} is {rate:g}; supported are {lowest:,} to {highest:,} Hz"
+            )
         if self.sample_rate not in (None, rate):
             raise field.mismatch(f"{self.sample_rate:g}, as elsewhere in the file")
         self.sample_rate = rate

@@ -109,6 +109,6 @@ def aligned(x: Traced, shorter: Traced) -> Traced:
     return last_frames(x, shorter.shape[FRAMES])
 
 
-def with_channels(x: Traced, count: int) -> Traced:
+def with_channels(x: Traced, count: Dim) -> Traced:
     """The first channels, followed by silent ones if there are too few."""
     return pad_axis(x, CHANNELS, 0, count - x.shape[CHANNELS])
