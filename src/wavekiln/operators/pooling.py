@@ -37,11 +37,14 @@ class Pool:
         """[batch, channels, places..., taps...], with the given values outside `x`."""
         if x.ndim != len(self.taps) + 2:
             raise ModelError(f"cannot pool the shape {x.shape} over {len(self.taps)} axes")
+        excesses = []
         for axis, (before, after) in enumerate(self.pads):
             reach = self._reach(axis, x.shape[2 + axis])
             inner = reach if overhang is None else dim_min(after, reach)
             x = pad_axis(x, 2 + axis, before, inner, value=padding)
-            x = pad_axis(x, 2 + axis, 0, reach - inner, value=overhang or 0)
+            excesses.append(reach - inner)
+        for axis, excess in enumerate(excesses):  # last, so that corners belong to the overhang
+            x = pad_axis(x, 2 + axis, 0, excess, value=overhang or 0)
         for axis, taps in enumerate(self.taps):
             x = windows(x, 2 + axis, taps, self.strides[axis], self.dilations[axis])
         return x

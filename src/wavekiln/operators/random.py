@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from wavekiln.errors import ModelError, UnsupportedError
 from wavekiln.operators.arithmetic import cos, log, sqrt, where
 from wavekiln.operators.precision import widened
-from wavekiln.operators.reductions import reduce
+from wavekiln.operators.reductions import argmax
 from wavekiln.operators.sizes import iota
 from wavekiln.operators.traced import Traced, constant, supported_dtype
 from wavekiln.symbolic import Dim
@@ -66,10 +66,8 @@ def categorical(logits: Traced, samples: int, seed: int) -> Traced:
     if logits.ndim != 2:
         raise ModelError(f"log-probabilities must be a matrix, not of the shape {logits.shape}")
     batch, classes = logits.shape
-    noise = uniform((batch, samples, classes), seed, np.float64) + 2.0**-55
-    scores = logits[:, None] - log(-log(noise))
-    is_beaten = scores < reduce("max", scores, -1, keepdims=True)
-    return reduce("min", where(is_beaten, classes, iota(classes)), -1)
+    noise = uniform((batch, samples, classes), seed, np.float64)
+    return argmax(logits[:, None] - log(-log(noise)), -1)
 
 
 def dropout(x: Traced, ratio: Traced, seed: int) -> tuple[Traced, Traced]:

@@ -11,15 +11,15 @@ import numpy as np
 from wavekiln.errors import ModelError
 from wavekiln.operators.arithmetic import clip, floor, rint, where
 from wavekiln.operators.convolution import fixed_weight_shape, per_axis
+from wavekiln.operators.indexing import gather
 from wavekiln.operators.interpolation import Kernel, Linear
 from wavekiln.operators.precision import widened
 from wavekiln.operators.products import contract
 from wavekiln.operators.reductions import reduce
 from wavekiln.operators.shapes import expand_dims, moveaxis
 from wavekiln.operators.sizes import iota
-from wavekiln.operators.traced import Traced, align, apply, lift
-from wavekiln.primitives import Gather
-from wavekiln.symbolic import Dim
+from wavekiln.operators.traced import Traced, lift
+from wavekiln.symbolic import Dim, dim_max
 
 Border: TypeAlias = Literal["zeros", "border", "reflection"]
 
@@ -50,7 +50,7 @@ def weighted_neighbours(
             places = _folded(places, length, border, aligns_corners)
         masks.append((places >= 0) & (places < length))
         indices.append(where(masks[-1], places, 0).astype(np.int64))
-    terms = apply(Gather(), moveaxis(x, 1, -1), *align(*indices))
+    terms = gather(moveaxis(x, 1, -1), indices)
     if weights:
         terms = terms * functools.reduce(operator.mul, weights)[..., None]
     return where(functools.reduce(operator.and_, masks)[..., None], terms, 0)
@@ -77,6 +77,24 @@ def grid_sample(
     source = x if kernel is None else widened(x)
     terms = weighted_neighbours(source, images, positions, kernel, border, aligns_corners)
     return moveaxis(interpolate(terms, rank), -1, 1).astype(x.dtype)
+
+
+def affine_grid(theta: Traced, space: Sequence[Dim], aligns_corners: bool) -> Traced:
+    """The grid that `theta`, [batch, axes, axes + 1], makes of the centres of the pixels."""
+    rank = len(space)
+    if theta.ndim != 3:
+        raise ModelError(f"the shape {theta.shape} is not that of a batch of matrices")
+    matrices = widened(theta).with_dim(1, rank).with_dim(2, rank + 1)
+    matrices = expand_dims(matrices, range(1, 1 + rank))
+    grid = matrices[..., rank]
+    for axis, length in enumerate(space):
+        places = expand_dims(iota(length), range(axis - rank, 0)).astype(grid.dtype)
+        if aligns_corners:
+            centres = 2 * places / dim_max(length - 1, 1) - 1
+        else:
+            centres = (2 * places + 1) / length - 1
+        grid = grid + centres * matrices[..., rank - 1 - axis]
+    return grid.astype(theta.dtype)
 
 
 def deform_conv(

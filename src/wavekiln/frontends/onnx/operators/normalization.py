@@ -7,10 +7,10 @@ import numpy as np
 from wavekiln.errors import UnsupportedError
 from wavekiln.frontends.onnx.registry import Site, element_type, operator
 from wavekiln.operators import normalization
-from wavekiln.operators.arithmetic import sqrt, where
+from wavekiln.operators.arithmetic import sqrt
 from wavekiln.operators.dims import normalize_axis
 from wavekiln.operators.normalization import per_channel
-from wavekiln.operators.reductions import reduce
+from wavekiln.operators.reductions import argmax
 from wavekiln.operators.sizes import iota
 from wavekiln.operators.traced import Traced
 from wavekiln.symbolic import product
@@ -46,8 +46,7 @@ def flat_hardmax(x: Traced, *, axis: int = 1) -> Traced:
 def hardmax(x: Traced, *, axis: int = -1) -> Traced:
     axis = normalize_axis(axis, x.ndim)
     places = iota(x.shape[axis]).reshape((x.shape[axis], *[1] * (x.ndim - 1 - axis)))
-    peaks = where(x == reduce("max", x, axis, keepdims=True), places, x.shape[axis])
-    return (places == reduce("min", peaks, axis, keepdims=True)).astype(x.dtype)
+    return (places == argmax(x, axis, keepdims=True)).astype(x.dtype)
 
 
 @operator("BatchNormalization", since=7)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wavekiln.errors import ModelError
+from wavekiln.errors import ModelError, UnsupportedError
 from wavekiln.frontends.onnx.registry import Site, operator
 from wavekiln.frontends.onnx.windowing import Ints, paired_pads, window_pads
 from wavekiln.operators import pooling
@@ -45,7 +45,14 @@ def average_pool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Traced:
+    """Dilated windows cannot have both `ceil_mode` and `count_include_pad`."""
     pool = _pool(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    if pool.rounds_up and count_include_pad and max(pool.dilations) > 1:
+        # Without dilation PyTorch and ONNX Runtime agree that it does not.
+        raise UnsupportedError(
+            "ONNX and ONNX Runtime disagree on whether count_include_pad counts what "
+            "ceil_mode adds to dilated windows"
+        )
     return pooling.average_pool(x, pool, bool(count_include_pad))
 
 

@@ -1,11 +1,15 @@
-"""Random operators. Each node has a stream of its own, which is the same in every run."""
+"""Random operators. Each node has a stream of its own, which is the same in every run.
+
+Every step of a loop would draw the same numbers too, so they are refused inside regions.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from wavekiln.errors import UnsupportedError
 from wavekiln.frontends.onnx.registry import Site, element_type, known_array, operator
-from wavekiln.ir import DType
+from wavekiln.ir import DType, current_trace
 from wavekiln.operators import random
 from wavekiln.operators.arithmetic import where
 from wavekiln.operators.shapes import full
@@ -100,6 +104,8 @@ def dropout(
 
 
 def _seed(seed: float | None, site: Site) -> int:
+    if current_trace().parent:
+        raise UnsupportedError("random numbers cannot be drawn inside a loop or a branch")
     return random.derive_seed(seed, site.index)
 
 

@@ -22,10 +22,10 @@ ACTIVATIONS: dict[str, tuple[Callable[..., Traced], tuple[float, ...]]] = {
     "leakyrelu": (functions.leaky_relu, (0.01,)),
     "thresholdedrelu": (lambda x, alpha: arithmetic.where(x > alpha, x, 0), (1,)),
     "scaledtanh": (lambda x, alpha, beta: arithmetic.tanh(x * beta) * alpha, (1, 1)),
-    "hardsigmoid": (lambda x, alpha, beta: arithmetic.clip(x * alpha + beta, 0, 1), (0.2, 0.5)),
-    "elu": (lambda x, alpha: arithmetic.where(x < 0, arithmetic.expm1(x) * alpha, x), (1,)),
+    "hardsigmoid": (functions.hard_sigmoid, (0.2, 0.5)),
+    "elu": (functions.elu, (1,)),
     "softsign": (functions.softsign, ()),
-    "softplus": (lambda x: functions.relu(x) + arithmetic.log1p(arithmetic.exp(-abs(x))), ()),
+    "softplus": (functions.softplus, ()),
 }
 
 

@@ -8,6 +8,7 @@ from wavekiln.frontends.onnx.windowing import Ints, kernel_taps, paired_pads
 from wavekiln.operators import regions, sampling
 from wavekiln.operators.interpolation import Cubic, Kernel, Linear
 from wavekiln.operators.precision import widened
+from wavekiln.operators.sizes import to_dims
 from wavekiln.operators.traced import Traced
 
 KERNELS: dict[str, Kernel | None] = {
@@ -31,6 +32,11 @@ def grid_sample(
     if mode not in KERNELS or padding_mode not in ("zeros", "border", "reflection"):
         raise ModelError(f"there is no mode {mode!r} with the padding {padding_mode!r}")
     return sampling.grid_sample(x, grid, KERNELS[mode], padding_mode, bool(align_corners))
+
+
+@operator("AffineGrid", since=20)
+def affine_grid(theta: Traced, size: Traced, *, align_corners: int = 0) -> Traced:
+    return sampling.affine_grid(theta, to_dims(size)[2:], bool(align_corners))
 
 
 @operator("DeformConv", since=19)
