@@ -12,7 +12,7 @@ from wavekiln.operators.reductions import cumsum, reduce
 from wavekiln.operators.shapes import full, moveaxis, positions, stack
 from wavekiln.operators.sizes import iota, measure
 from wavekiln.operators.traced import Traced, align, apply, constant
-from wavekiln.primitives import Gather, Overwrite, Scatter
+from wavekiln.primitives import Gather, Overwrite, Scatter, Window
 from wavekiln.primitives.known import known_value, uniform_constant
 from wavekiln.symbolic import Dim, Shape, bounds, is_at_least
 
@@ -45,6 +45,8 @@ def take(x: Traced, indices: Traced, axis: int) -> Traced:
         chosen = x.narrow(axis, start, indices.size, step) if step else x.narrow(axis, start, 1)
         chosen = chosen.broadcast_to((*before, indices.size, *after))
         return chosen.reshape((*before, *indices.shape, *after))
+    if (windows := _known_windows(x, indices, axis)) is not None:
+        return windows
     result, rank = gather(moveaxis(x, axis, 0), [indices]), indices.ndim
     return result.transpose(
         [*range(rank, rank + axis), *range(rank), *range(rank + axis, result.ndim)]
@@ -111,6 +113,22 @@ def _known_progression(indices: Traced, length: Dim) -> tuple[Dim, int] | None:
         return None
     start = int(places[0])
     return start + length * (start < 0), int(steps[0]) if len(steps) else 1
+
+
+def _known_windows(x: Traced, indices: Traced, axis: int) -> Traced | None:
+    """`take` as sliding windows, if the indices are a known matrix that rises evenly both ways."""
+    known = known_value(indices.value) if indices.ndim == 2 else None
+    if known is None or known.dtype == object or min(known.shape) < 2 or known.min() < 0:
+        return None
+    taps_first = known.shape[0] < known.shape[1]
+    places = known.T if taps_first else known
+    steps, dilations = (np.unique(np.diff(places, axis=along)) for along in (0, 1))
+    if len(steps) > 1 or len(dilations) > 1 or min(steps[0], dilations[0]) < 1:
+        return None
+    start, end = int(places[0, 0]), int(places[-1, -1]) + 1
+    window = Window(axis, len(places), places.shape[1], int(steps[0]), int(dilations[0]))
+    windows = apply(window, x.narrow(axis, start, end - start))
+    return moveaxis(windows, -1, axis if taps_first else axis + 1)
 
 
 def _known_box(

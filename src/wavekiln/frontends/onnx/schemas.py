@@ -1,8 +1,9 @@
 """What the ONNX specification says of a node: its legal form, and for some a defining body."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import onnx
 from onnx.defs import OpSchema
@@ -27,8 +28,8 @@ class Formal:
 
 class Schema:
     def __init__(self, schema: OpSchema) -> None:
-        self.schema = schema
-        self.attributes = dict(schema.attributes)
+        self.schema: Any = schema  # onnx's type stubs lack half of the members
+        self.attributes: dict[str, Any] = dict(self.schema.attributes)
         allowed = {x.type_param_str: x.allowed_type_strs for x in schema.type_constraints}
         self.inputs = [
             Formal(
@@ -72,7 +73,7 @@ class Schema:
         self, node: onnx.NodeProto, inputs: Sequence[Item], attributes: Attributes, opset: int
     ) -> onnx.FunctionProto:
         """The function that defines the node, for its attributes and the types of its inputs."""
-        schema, content = self.schema, b""
+        schema = self.schema
         if schema.has_context_dependent_function:
             version = _nearest(schema.context_dependent_function_opset_versions, opset)
             call = onnx.NodeProto(op_type=node.op_type, input=node.input, output=node.output)
@@ -119,8 +120,7 @@ def _spellings(dtype: DType) -> tuple[str, str]:
 
 
 def _nearest(versions: Sequence[int], opset: int) -> int:
-    allowed: Iterable[int] = (version for version in versions if version <= opset)
-    return max(allowed, default=min(versions))
+    return max((version for version in versions if version <= opset), default=min(versions))
 
 
 def _type_proto(item: Item) -> onnx.TypeProto:

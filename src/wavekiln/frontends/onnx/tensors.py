@@ -82,7 +82,8 @@ class TensorReader:
             self.has_read_files = True
             with path.open("rb") as file:
                 file.seek(offset)
-                return file.read(size)
+                content: bytes = file.read(size)
+            return content
         except (OSError, ValueError, RuntimeError) as error:
             raise ModelError(f"{subject} cannot be read: {error}") from None
 

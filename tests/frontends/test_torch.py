@@ -1,0 +1,97 @@
+"""PyTorch modules, held against their own results."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+from support.onnx_models import assert_same, noise, run
+from torch import nn
+
+from wavekiln.errors import InputError, UnsupportedError
+from wavekiln.frontends.request import TIME, Request
+from wavekiln.frontends.torch import import_torch
+from wavekiln.ir.verifier import verify
+
+
+def imported(module, *example, **request):
+    network = import_torch(module, example, Request(**request))
+    verify(network.graph, "import")
+    return network
+
+
+def result(module, *arrays):
+    with torch.no_grad():
+        return module(*map(torch.from_numpy, arrays))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("cell", [nn.GRU, nn.LSTM])
+def test_recurrent_layers_with_open_dims(cell, capfd, recwarn):
+    layer = cell(3, 5, 2, batch_first=True)
+    network = imported(layer, torch.zeros(2, 4, 3), shapes={"input": (None, None, 3)})
+    x = noise(3, 7, 3)
+    assert_same(run(network, {"input": x})["output_0"], result(layer, x)[0].numpy())
+    assert capfd.readouterr() == ("", "") and not recwarn.list
+
+
+def test_streamed_axis_becomes_time():
+    network = imported(nn.Conv1d(2, 3, 5), noise(1, 2, 9), stream={"input": -1})
+    assert network.graph.outputs[0].shape == (1, 3, TIME.dim - 4)
+
+
+def test_training_modes_stay_but_do_not_apply():
+    module = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Dropout(0.5))
+    module[0].eval()
+    got = run(imported(module, noise(2, 3)), {"input": noise(2, 3)})["output"]
+    assert [part.training for part in module.modules()] == [True, False, True, True]
+    assert module[1].num_batches_tracked == 0
+    assert_same(got, result(module.eval(), noise(2, 3)).numpy())
+
+
+def test_names_follow_the_signature_and_the_results():
+    class Mixer(nn.Module):
+        def forward(self, audio, state, spare, gain):
+            return {"mix": audio * gain - state[0], "audio": audio + state[1]}
+
+    x = torch.zeros(3)
+    network = imported(Mixer(), x, (x, x), x, 2.0)
+    assert network.input_names == ("audio", "state_0", "state_1", "spare")
+    feeds = {name: noise(3) + place for place, name in enumerate(network.input_names)}
+    got = run(network, feeds)
+    assert_same(got["mix"], 2 * feeds["audio"] - feeds["state_0"])
+    assert_same(got["audio_out"], feeds["audio"] + feeds["state_1"])
+
+
+def test_choice_by_data_is_refused():
+    class Moody(nn.Module):
+        def forward(self, x):
+            return x if x.sum() > 0 else -x
+
+    with pytest.raises(UnsupportedError, match="cannot export"):
+        imported(Moody(), noise(3))
+
+
+def test_choice_by_length_is_checked():
+    class Picky(nn.Module):
+        def forward(self, x):
+            return x * 2 if x.shape[0] > 4 else -x
+
+    network = imported(Picky(), noise(6), shapes={"x": (None,)})
+    assert_same(run(network, {"x": noise(9)})["output"], noise(9) * 2)
+    with pytest.raises(InputError, match="5 or more on axis 0 of 'x'"):
+        run(network, {"x": noise(4)})
+
+
+def test_example_that_does_not_fit():
+    with pytest.raises(InputError, match="fails on the example"):
+        imported(nn.Linear(3, 4), noise(5))
+
+
+def test_pytorch_is_imported_only_when_needed():
+    code = "import sys, wavekiln.frontends.torch; assert 'torch' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
