@@ -87,6 +87,29 @@ def test_choice_by_length_is_checked():
         run(network, {"x": noise(4)})
 
 
+def test_length_that_tracing_fixes_silently():
+    class Stutter(nn.Module):
+        def forward(self, x):
+            return nn.functional.interpolate(x, scale_factor=2)[..., :-1].repeat_interleave(2, -1)
+
+    network = imported(Stutter(), noise(2, 3, 5), shapes={"x": (None, 3, None)})
+    x = noise(3, 3, 9)
+    assert_same(run(network, {"x": x})["output"], result(Stutter(), x).numpy())
+
+
+def test_length_that_both_exporters_fix_is_refused(capfd):
+    with pytest.raises(UnsupportedError, match="cannot leave these dims open"):
+        imported(nn.AdaptiveAvgPool1d(2), noise(1, 3, 8), shapes={"input": (1, 3, None)})
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torchscript_module():
+    module = torch.jit.script(nn.Sequential(nn.Linear(3, 4), nn.Tanh()))
+    got = run(imported(module, noise(2, 3)), {"input": noise(2, 3)})["output"]
+    assert_same(got, result(module, noise(2, 3)).numpy())
+
+
 def test_example_that_does_not_fit():
     with pytest.raises(InputError, match="fails on the example"):
         imported(nn.Linear(3, 4), noise(5))
