@@ -80,7 +80,7 @@ def _scalar_library() -> dict[str, str]:
         _rename(_vector_source(TARGETS["portable"]), _VECTOR_AS_SCALAR),
         _rename(_read("maths/real.c"), _REAL_AS_F32),
         _rename(_read("maths/real.c"), _REAL_AS_F64),
-        *(_read(f"maths/{name}.c") for name in ("single", "double", "angles")),
+        *(_read(f"maths/{name}.c") for name in ("single", "double", "angles", "integers")),
     ]
     return _definitions("\n".join(sources))
 

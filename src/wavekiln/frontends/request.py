@@ -6,13 +6,11 @@ from typing import TypeAlias
 
 from wavekiln.errors import InputError
 from wavekiln.ir import Array
+from wavekiln.ir.interface import TIME
 from wavekiln.symbolic import Dim, Shape, Symbol
 
 DimRequest: TypeAlias = int | range | None
 DeclaredDim: TypeAlias = int | str | None  # a size, a name that inputs share, or nothing
-
-# The length of a streamed signal. Taking it to be long removes the clamps from slices.
-TIME = Symbol("time", low=2**24, serial=-1)
 
 
 @dataclass(frozen=True)

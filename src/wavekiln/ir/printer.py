@@ -13,7 +13,10 @@ LONGEST_CONSTANT = 8
 
 
 def format_graph(graph: Graph) -> str:
-    return "\n".join(_Printer().graph_lines(graph))
+    printer = _Printer()
+    lines = list(printer.graph_lines(graph))
+    lines += [f"{name} is {x.low} to {x.high}" for x, name in printer.symbols.items()]
+    return "\n".join(lines)
 
 
 class _Printer:

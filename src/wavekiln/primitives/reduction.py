@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavekiln.ir import Array, DType, Primitive, TensorType
-from wavekiln.symbolic import Dim
+from wavekiln.symbolic import Dim, Shape
 
 COMBINERS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -64,27 +64,27 @@ class Contract(Primitive):
     right: tuple[int, ...]
     result: tuple[int, ...]
 
-    def extents(self, left: TensorType, right: TensorType) -> dict[int, Dim]:
+    def extents(self, left: Shape, right: Shape) -> dict[int, Dim]:
         """The dim of each label: those of the result, then the summed ones."""
         extents: dict[int, Dim] = dict.fromkeys(self.result, 1)
-        for labels, operand in ((self.left, left), (self.right, right)):
-            self.expect(len(labels) == operand.rank, "needs one label per axis", operand)
-            for label, dim in zip(labels, operand.shape, strict=True):
-                known = extents.get(label, 1)
-                self.expect(known == 1 or dim in (1, known), "needs matching dims", left, right)
-                extents[label] = dim if known == 1 else known
+        for label, dim in zip(self.left + self.right, left + right, strict=True):
+            known = extents.get(label, 1)
+            self.expect(known == 1 or dim in (1, known), f"cannot match {left} with {right}")
+            extents[label] = dim if known == 1 else known
         return extents
 
     def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:
         left, right = inputs
         is_numeric = left.dtype == right.dtype and left.dtype.kind != "b"
         self.expect(is_numeric, "needs numbers of one type", left, right)
-        extents = self.extents(left, right)
+        is_labelled = (len(self.left), len(self.right)) == (left.rank, right.rank)
+        self.expect(is_labelled, "needs one label per axis", left, right)
+        extents = self.extents(left.shape, right.shape)
         return (TensorType(left.dtype, tuple(extents[label] for label in self.result)),)
 
     def evaluate(self, *inputs: Array) -> Array:
         dtype = inputs[0].dtype
-        extents = self.extents(*(TensorType(dtype, array.shape) for array in inputs))
+        extents = self.extents(inputs[0].shape, inputs[1].shape)
         left, right = (
             np.broadcast_to(
                 array.astype(np.float32) if dtype == np.float16 else array,

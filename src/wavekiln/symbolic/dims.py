@@ -81,13 +81,18 @@ class Expression:
     def __add__(self, other: Dim) -> Dim:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
-        return self if other == 0 else _from_terms((*self.terms, *_terms(other)))
+        if not isinstance(other, int):
+            return _from_terms((*self.terms, *_terms(other)))
+        # The order of the terms stays, with the constant last.
+        atoms, factor = self.terms[-1]
+        variable, constant = (self.terms, other) if atoms else (self.terms[:-1], factor + other)
+        return Expression(variable + _terms(constant))
 
     def __mul__(self, other: Dim) -> Dim:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
-        if other == 1:
-            return self
+        if isinstance(other, int):
+            return other and Expression(tuple((atoms, f * other) for atoms, f in self.terms))
         return _from_terms(
             (tuple(sorted(left + right, key=_atom_order)), a * b)
             for left, a in self.terms
@@ -103,7 +108,7 @@ class Expression:
     def __sub__(self, other: Dim) -> Dim:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
-        return self + -other
+        return 0 if self == other else self + -other
 
     def __rsub__(self, other: Dim) -> Dim:
         return -self + other

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from wavekiln.errors import InputError
 from wavekiln.symbolic import Bindings, Dim, Expression, Shape, product, substitute
+from wavekiln.tensor.reachability import is_reachable
 
 
 @dataclass(frozen=True, init=False)
@@ -93,6 +94,15 @@ class Pattern:
         if any(not is_equal(step, (run := run * dim) // dim * unit) for dim, step in old[::-1]):
             return None
         return Pattern(dims, reversed(strides), self.offset)
+
+    def overlaps(self, other: Pattern) -> bool:
+        """Whether the index sets share an element. Exact; the entries must be integers."""
+        if self.size == 0 or other.size == 0:
+            return False
+        dims = map(operator.index, (*self.dims, *other.dims))  # type: ignore[arg-type]
+        strides = (*self.strides, *(-stride for stride in other.strides))
+        steps = zip(dims, map(operator.index, strides), strict=True)  # type: ignore[arg-type]
+        return is_reachable(operator.index(other.offset - self.offset), steps)  # type: ignore[arg-type]
 
     def substitute(self, bindings: Bindings) -> Pattern:
         return Pattern(

@@ -6,8 +6,8 @@ from support import nam_models as nam
 from support.nam_oracle import play
 
 from wavekiln.frontends.nam import import_nam
-from wavekiln.frontends.request import TIME
 from wavekiln.ir import Parameter
+from wavekiln.ir.interface import TIME
 from wavekiln.ir.printer import format_graph
 from wavekiln.ir.verifier import verify
 from wavekiln.primitives.reference import run_reference

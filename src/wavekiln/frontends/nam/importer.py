@@ -9,8 +9,8 @@ from wavekiln.errors import InputError
 from wavekiln.frontends.nam.document import read_document
 from wavekiln.frontends.nam.envelope import EnvelopeReader
 from wavekiln.frontends.nam.parts import FRAMES, Model, last_frames
-from wavekiln.frontends.request import TIME
 from wavekiln.ir import Graph, Input, Network, Trace, origin
+from wavekiln.ir.interface import TIME
 from wavekiln.operators.shapes import pad_axis
 from wavekiln.operators.traced import Traced, apply
 

@@ -1,0 +1,103 @@
+"""A bundle in memory, and as one flat folder."""
+
+import dataclasses
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wavekiln.bundle.manifest import FORMAT_KEY, FORMAT_VERSION, Manifest, from_json
+from wavekiln.bundle.naming import NEUTRAL_NAME, check_name, renamed
+from wavekiln.errors import Error, ModelError
+from wavekiln.files import write_files
+
+LARGEST_MANIFEST = 64 << 20
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    sources: dict[str, str]  # .c and .h files, under the neutral name
+    weights: bytes
+
+
+def write_bundle(bundle: Bundle, folder: Path, name: str) -> None:
+    check_name(name)
+    sources = renamed(bundle.sources, NEUTRAL_NAME, name)
+    document = {FORMAT_KEY: FORMAT_VERSION, "sources": sorted(sources)} | dataclasses.asdict(
+        bundle.manifest
+    )
+    texts = sources | {
+        "CMakeLists.txt": _cmake_lists(name, sorted(sources)),
+        f"{name}.json": json.dumps(document, indent=1) + "\n",
+    }
+    files = {f"{name}.weights": bundle.weights} | {
+        file: text.encode() for file, text in texts.items()
+    }
+    try:
+        stale = _source_names(_read_document(folder / f"{name}.json") or {}, name)
+    except Error:
+        stale = []
+    write_files(folder, files, remove=stale)
+
+
+def read_bundle(folder: Path, name: str | None = None) -> Bundle:
+    if not folder.is_dir():
+        raise ModelError(f"{folder}: there is no such folder")
+    paths = [folder / f"{name}.json"] if name else sorted(folder.glob("*.json"))
+    found = {path.stem: document for path in paths if (document := _read_document(path))}
+    if not found:
+        raise ModelError(f"{folder}: there is no readable manifest of a bundle in it")
+    if len(found) > 1:
+        raise ModelError(f"{folder}: it holds the bundles {', '.join(found)}; name one")
+    name, document = found.popitem()
+    try:
+        check_name(name)
+        if document[FORMAT_KEY] != FORMAT_VERSION:
+            raise ModelError(
+                f"its format is {document[FORMAT_KEY]!r}, and this release reads {FORMAT_VERSION}"
+            )
+        manifest = from_json(Manifest, document, "the manifest")
+        sources = {
+            file: (folder / file).read_text("utf-8") for file in _source_names(document, name)
+        }
+        weights = (folder / f"{name}.weights").read_bytes()
+    except OSError as error:
+        raise ModelError(f"{error.filename}: {error.strerror}") from None
+    except (Error, UnicodeError) as error:
+        raise ModelError(f"{folder / name}.json: {error}") from None
+    return Bundle(manifest, renamed(sources, name, NEUTRAL_NAME), weights)
+
+
+def _read_document(path: Path) -> dict[str, Any] | None:
+    """None for anything but a manifest, since users keep other JSON beside a bundle."""
+    try:
+        document = (
+            json.loads(path.read_bytes()) if path.stat().st_size <= LARGEST_MANIFEST else None
+        )
+    except (OSError, ValueError, RecursionError):
+        return None
+    return document if isinstance(document, dict) and FORMAT_KEY in document else None
+
+
+def _source_names(document: dict[str, Any], name: str) -> list[str]:
+    names = document.get("sources")
+    if not isinstance(names, list) or not all(
+        re.fullmatch(rf"{name}\w*\.[ch]", str(x)) for x in names
+    ):
+        raise ModelError("its list of sources is damaged")
+    return names
+
+
+def _cmake_lists(name: str, sources: list[str]) -> str:
+    return f"""cmake_minimum_required(VERSION 3.13)
+project({name} C)
+
+add_library({name} STATIC {" ".join(file for file in sources if file.endswith(".c"))})
+target_include_directories({name} PUBLIC ${{CMAKE_CURRENT_SOURCE_DIR}})
+set_target_properties({name} PROPERTIES C_STANDARD 99 POSITION_INDEPENDENT_CODE ON)
+if(NOT CMAKE_BUILD_TYPE AND NOT MSVC)
+    target_compile_options({name} PRIVATE -O2)
+endif()
+"""

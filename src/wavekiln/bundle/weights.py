@@ -1,0 +1,43 @@
+"""The weights file: a 64-byte header, then arrays at the offsets that the C has built in."""
+
+import struct
+from collections.abc import Iterable
+
+import numpy as np
+
+from wavekiln.ir import Array
+
+MAGIC, VERSION = b"WKWT", 1
+# Magic, version, length of the rest, the two sums over its 32-bit words, architecture.
+HEADER = struct.Struct("<4sIQQQ16s16x")
+ALIGNMENT = 64
+WORDS_PER_PASS = 1 << 16
+
+
+def weights_file(architecture: bytes, size: int, arrays: Iterable[tuple[int, Array]]) -> bytes:
+    payload = np.zeros(size, np.uint8)
+    for offset, array in arrays:
+        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        payload[offset : offset + content.size] = content
+    return (
+        HEADER.pack(MAGIC, VERSION, size, *_sums(payload.view("<u4")), architecture) + payload.data
+    )
+
+
+def aligned_copy(content: bytes) -> Array:
+    """Read-only, with every vector on one cache line."""
+    room = np.empty(len(content) + ALIGNMENT, np.uint8)
+    copy = room[-room.ctypes.data % ALIGNMENT :][: len(content)]
+    copy[:] = np.frombuffer(content, np.uint8)
+    copy.flags.writeable = False
+    return copy
+
+
+def _sums(words: Array) -> tuple[int, int]:
+    """Fletcher's: the sum, and the sum of its running values, which notices a change of order."""
+    total = total_of_totals = 0
+    for start in range(0, words.size, WORDS_PER_PASS):
+        running = words[start : start + WORDS_PER_PASS].cumsum(dtype=np.uint64)
+        total_of_totals += int(running.sum()) + total * running.size
+        total += int(running[-1])
+    return total % 2**64, total_of_totals % 2**64

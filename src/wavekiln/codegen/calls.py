@@ -1,0 +1,200 @@
+"""Writes the function that takes a program's steps: kernel calls, loops, branches and checks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from wavekiln.codegen import spelling, syntax
+from wavekiln.codegen.kernels import can_fault
+from wavekiln.codegen.routines import Call, Routine
+from wavekiln.codegen.sorting import sort_name
+from wavekiln.schedule.buffers import Buffer, Role, largest
+from wavekiln.schedule.formulas import Access
+from wavekiln.schedule.stages import Schedule
+from wavekiln.schedule.steps import (
+    Bind,
+    Check,
+    Choice,
+    Kernel,
+    Loop,
+    MaskHistory,
+    SortRows,
+    Step,
+    own_accesses,
+)
+from wavekiln.symbolic import Dim, Symbol, product
+
+STEPS_PER_FUNCTION = 80  # C compilers are slow on long functions
+LARGEST_SIZE = 2**40  # a measured size saturates here, so that arithmetic on it cannot overflow
+
+_LOCALS = {
+    "weights": "const unsigned char *const weights = run->weights;",
+    "memory": "unsigned char *const memory = run->memory;",
+    "size": "int64_t *const size = run->sizes;",
+}
+
+
+class CallWriter:
+    def __init__(
+        self,
+        schedule: Schedule,
+        calls: Sequence[Call],
+        names: Mapping[Routine, str],
+        given: Sequence[Symbol],
+        is_profiled: bool,
+    ) -> None:
+        """`calls` has one entry per kernel step. The runtime binds the `given` symbols."""
+        self.program, self.plan = schedule.program, schedule.memory
+        self.calls, self.names, self.is_profiled = enumerate(calls), names, is_profiled
+        self.size_slots = {symbol: place for place, symbol in enumerate(given)}
+        self._counters: dict[Symbol, str] = {}
+        self._ring_numbers = {buffer: place for place, buffer in enumerate(self.plan.rings)}
+        self._reserved: set[Buffer] = set()
+        self.code = syntax.Code()
+
+    def functions(self, output_ends: Sequence[Dim]) -> Iterator[str]:
+        """`output_ends` are the stream positions at which the outputs end."""
+        steps, parts = self.program.steps, []
+        for start in range(0, len(steps), STEPS_PER_FUNCTION):
+            self._write_steps(steps[start : start + STEPS_PER_FUNCTION])
+            parts.append(f"run_part{len(parts)}")
+            yield self._function(f"static WK_KERNEL wk_status {parts[-1]}(wk_run *run)")
+        for part in parts:
+            self.code.add(f"WK_TRY({part}(run));")
+        for place, buffer in enumerate(self.program.outputs):
+            self._reserve(buffer)
+            self.code.add(f"run->outputs[{place}].data = {self._pointer(Access.whole(buffer))};")
+            for axis, dim in enumerate(buffer.shape):
+                self.code.add(f"run->outputs[{place}].shape.dims[{axis}] = {self._dim(dim)};")
+        for place, end in enumerate(output_ends):
+            self.code.add(f"run->outputs[{place}].end = {self._dim(end)};")
+        yield self._function("static wk_status run_all(wk_run *run)")
+
+    def _function(self, head: str) -> str:
+        body, self.code = self.code, syntax.Code()
+        locals_ = [line for name, line in _LOCALS.items() if syntax.mentions(str(body), name)]
+        return syntax.function(head, [*(locals_ or ["(void)run;"]), *body.lines, "return WK_OK;"])
+
+    def _write_steps(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            for access, _ in own_accesses(step):
+                if access.buffer:
+                    self._reserve(access.buffer)
+            self._write_step(step)
+
+    def _write_step(self, step: Step) -> None:
+        match step:
+            case Kernel():
+                self._write_call(step)
+            case SortRows(keys, indices):
+                *rows, length = keys.pattern.dims
+                arguments = [
+                    self._pointer(indices),
+                    self._pointer(keys),
+                    self._dim(product(rows)),
+                    self._dim(length),
+                ]
+                self.code.add(f"{sort_name(keys.dtype)}({', '.join(arguments)});")
+            case Bind(symbol, Access() as source):
+                self._write_measurement(symbol, source)
+            case Bind(symbol, source):
+                self.code.add(f"{self._symbol(symbol)} = {self._dim(source)};")  # type: ignore[arg-type]
+            case Check(margin, problem):
+                self._fail_if(f"{self._dim(margin)} < 0", "WK_INVALID_SHAPE", problem)
+            case MaskHistory(Access(Buffer(history=history) as buffer)):
+                assert history and history.padding
+                end = self._dim(history.padding.end)
+                self.code.add(f"model_wk_mask_history(run, {self._ring_numbers[buffer]}, {end});")
+            case Loop():
+                self._write_loop(step)
+            case Choice(condition, then, otherwise):
+                self._write_block(f"if (*{self._pointer(condition)})", then)
+                self._write_block("else", otherwise)
+
+    def _write_call(self, kernel: Kernel) -> None:
+        number, call = next(self.calls)
+        arguments = [*map(self._pointer, call.pointers), *map(self._dim, call.sizes)]
+        text, origin = (
+            f"{self.names[call.routine]}({', '.join(arguments)})",
+            ", ".join(kernel.origins),
+        )
+        if can_fault(call.routine):
+            self._fail_if(text, "WK_OUT_OF_RANGE", f"{origin}: an index is out of range")
+        else:
+            self.code.add(f"{text}; {syntax.comment(origin)}" if origin else f"{text};")
+        if self.is_profiled:
+            self.code.add(f"wk_mark(run, {number});")
+
+    def _write_measurement(self, symbol: Symbol, source: Access) -> None:
+        name = self._symbol(symbol)
+        self.code.add(
+            f"{name} = i64_max(-{LARGEST_SIZE}, i64_min(*{self._pointer(source)}, {LARGEST_SIZE}));"
+        )
+        limits = [
+            f"{name} {side} {int(end)}"
+            for side, end in (("<", symbol.low), (">", symbol.high))
+            if abs(end) < LARGEST_SIZE
+        ]
+        if limits:
+            self._fail_if(
+                " || ".join(limits),
+                "WK_OUT_OF_RANGE",
+                "a size computed from the inputs is out of range",
+            )
+
+    def _write_loop(self, loop: Loop) -> None:
+        declaration, also = "", ""
+        if loop.condition:
+            also = f" && *{self._pointer(loop.condition)}"
+        else:
+            self._counters[loop.index], declaration = f"step{len(self._counters)}", "int64_t "
+        index, first, count = self._symbol(loop.index), self._dim(loop.first), self._dim(loop.count)
+        self._write_block(
+            f"for ({declaration}{index} = {first}; {index} < {count}{also}; {index}++)", loop.body
+        )
+
+    def _write_block(self, head: str, steps: Sequence[Step]) -> None:
+        reserved = set(self._reserved)
+        with self.code.block(head):
+            self._write_steps(steps)
+        self._reserved = reserved  # the block may not have run
+
+    def _fail_if(self, condition: str, status: str, problem: str) -> None:
+        self.code.add(
+            f"if ({condition}) return wk_stop(run, {status}, {syntax.string(problem[:400])});"
+        )
+
+    def _reserve(self, buffer: Buffer) -> None:
+        if buffer in self.plan.slots and buffer not in self._reserved:
+            self._reserved.add(buffer)
+            room = (dim if largest(dim) is None else largest(dim) for dim in buffer.shape)
+            size = " * ".join(
+                [f"{buffer.dtype.itemsize}.0", *(self._dim(dim or 0) for dim in room)]
+            )
+            self.code.add(f"WK_TRY(model_wk_reserve(run, {self.plan.slots[buffer]}, {size}));")
+
+    def _pointer(self, access: Access) -> str:
+        buffer, plan = access.buffer, self.plan
+        assert buffer
+        const = "const " * (buffer.role in (Role.INPUT, Role.WEIGHT))
+        if buffer.role is Role.INPUT:
+            base = f"run->inputs[{self.program.inputs.index(buffer)}]"
+        elif buffer.role is Role.WEIGHT:
+            base = f"(weights + {plan.weights[buffer]})"
+        elif buffer.role is Role.HISTORY:
+            base = f"(memory + {plan.rings[buffer].offset} + run->cursors[{self._ring_numbers[buffer]}])"
+        elif buffer in plan.slots:
+            base = f"run->slots[{plan.slots[buffer]}].data"
+        else:
+            base = f"(memory + {plan.offsets[buffer]})"
+        start, offset = (
+            f"({const}{spelling.stored_type(buffer.dtype)} *){base}",
+            access.pattern.offset,
+        )
+        return start if offset == 0 else f"({start} + {self._dim(offset)})"
+
+    def _dim(self, dim: Dim) -> str:
+        return syntax.dim(dim, self._symbol)
+
+    def _symbol(self, symbol: Symbol) -> str:
+        if symbol in self._counters:
+            return self._counters[symbol]
+        return f"size[{self.size_slots.setdefault(symbol, len(self.size_slots))}]"

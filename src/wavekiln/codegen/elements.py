@@ -1,0 +1,170 @@
+"""Writes the C for one element, or one vector of elements, of a formula."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from wavekiln.codegen import spelling, syntax
+from wavekiln.ir import DType
+from wavekiln.schedule.buffers import Buffer, Role
+from wavekiln.schedule.formulas import Access, Apply, Formula, Literal, Reduction
+from wavekiln.schedule.steps import Tiling
+from wavekiln.symbolic import Dim
+
+
+@dataclass(frozen=True)
+class Point:
+    """A place within a register tile."""
+
+    offsets: Mapping[int, int] = field(default_factory=dict)
+    lanes: str | None = None  # how many are in use, unless all are
+
+    def moved(self, axis: int | None, offset: int, lanes: str | None = None) -> "Point":
+        offsets = self.offsets if axis is None else {**self.offsets, axis: offset}
+        return Point(offsets, lanes or self.lanes)
+
+    def along(self, axes: frozenset[int]) -> tuple[int, ...]:
+        return tuple(self.offsets.get(axis, 0) for axis in sorted(axes))
+
+
+class ElementWriter:
+    def __init__(self, code: syntax.Code, tiling: Tiling, pointers: Mapping[Buffer, str]) -> None:
+        self.code, self.tiling, self.pointers = code, tiling, pointers
+        self.corner: dict[int, int | str] = {}  # of the current tile: a number or a loop variable
+        self.totals: dict[tuple[Reduction, tuple[int, ...]], str] = {}
+        self._named: dict[str, str] = {}
+        self._serials = itertools.count()
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Values computed inside are not reused after it."""
+        outer = self._named
+        self._named = dict(outer)
+        yield
+        self._named = outer
+
+    def is_vector(self, formula: Formula) -> bool:
+        return self.tiling.lanes > 1 and self.tiling.vector_axis in formula.axes
+
+    def variable(
+        self, stem: str, dtype: DType, is_vector: bool, value: str, const: str = ""
+    ) -> str:
+        name = f"{stem}{next(self._serials)}"
+        self.code.add(f"{const}{spelling.register_type(dtype, is_vector)} {name} = {value};")
+        return name
+
+    def named(self, dtype: DType, is_vector: bool, value: str) -> str:
+        """A constant for `value`. Equal text gets one name, which is how a tile shares loads."""
+        key = f"{dtype.char}{value}"
+        if key not in self._named:
+            self._named[key] = self.variable("t", dtype, is_vector, value, "const ")
+        return self._named[key]
+
+    def value(self, formula: Formula, point: Point, as_vector: bool) -> str:
+        """The name of the formula's value, repeated over the lanes if a vector is wanted."""
+        if isinstance(formula, Reduction):
+            total = self.totals[formula, point.along(formula.axes)]
+            if as_vector == self.is_vector(formula):
+                return total
+        return self.named(formula.dtype, as_vector, self.expression(formula, point, as_vector))
+
+    def expression(self, formula: Formula, point: Point, as_vector: bool) -> str:
+        if as_vector and not self.is_vector(formula):
+            return spelling.splat(formula.dtype, self.expression(formula, point, False))
+        match formula:
+            case Literal():
+                return spelling.literal(formula)
+            case Access():
+                return self._load(formula, point)
+            case Reduction():
+                return self.totals[formula, point.along(formula.axes)]
+            case Apply("cast", (operand,), dtype):
+                return spelling.cast(operand.dtype, dtype, self.value(operand, point, False))
+            case Apply("add", (Apply("mul") as term, rest) | (rest, Apply("mul") as term)) if (
+                as_vector
+            ):
+                return self.combined("add", self.value(rest, point, True), term, point, True)
+            case Apply(
+                "max" | "min", (Literal(text) as bound, x) | (x, Literal(text) as bound)
+            ) if as_vector and text != "nan":
+                function = "at_least" if formula.function == "max" else "at_most"
+                return spelling.vector_call(
+                    function, [self.value(y, point, True) for y in (bound, x)]
+                )
+        operands = [self.value(operand, point, as_vector) for operand in formula.operands]
+        return self.call(formula.function, formula.operands[-1].dtype, operands, as_vector)
+
+    def call(self, function: str, dtype: DType, operands: list[str], as_vector: bool) -> str:
+        if as_vector:
+            return spelling.vector_call(function, operands)
+        return spelling.scalar_call(function, dtype, operands)
+
+    def combined(
+        self, function: str, total: str, term: Formula, point: Point, as_vector: bool
+    ) -> str:
+        """`total` and `term` under `function`, as one multiply-add where that fits."""
+        if as_vector and function == "add" and isinstance(term, Apply) and term.function == "mul":
+            factors = [self.value(factor, point, True) for factor in term.operands]
+            return spelling.vector_call("fma", [*factors, total])
+        return self.call(
+            function, term.dtype, [total, self.value(term, point, as_vector)], as_vector
+        )
+
+    def store(self, access: Access, formula: Formula, point: Point) -> None:
+        as_vector = self.is_vector(access)
+        value, address = self.value(formula, point, as_vector), self._address(access, point)
+        if not as_vector:
+            self.code.add(f"{address} = {spelling.stored(access.dtype, value)};")
+        elif (stride := self._lane_stride(access)) != 1:
+            self.code.add(f"v_scatter(&{address}, {stride}, {value}, {point.lanes or 'WK_LANES'});")
+        elif point.lanes:
+            self.code.add(f"v_store_part(&{address}, {value}, {point.lanes});")
+        else:
+            self.code.add(f"v_store(&{address}, {value});")
+
+    def _load(self, access: Access, point: Point) -> str:
+        if access.buffer is None:
+            return self._index(access, point)
+        address = self._address(access, point)
+        if not self.is_vector(access):
+            return spelling.loaded(access.dtype, address)
+        if (stride := self._lane_stride(access)) != 1:
+            return f"v_gather(&{address}, {stride}, {point.lanes or 'WK_LANES'})"
+        # Our own memory has room for a whole vector past any element; the caller's has none.
+        if point.lanes and access.buffer.role is Role.INPUT:
+            return f"v_load_part(&{address}, {point.lanes})"
+        return f"v_load(&{address})"
+
+    def _lane_stride(self, access: Access) -> Dim:
+        assert self.tiling.vector_axis is not None
+        return (access.tile_strides or access.pattern.strides)[self.tiling.vector_axis]
+
+    def _address(self, access: Access, point: Point) -> str:
+        assert access.buffer
+        return f"{self.pointers[access.buffer]}[{self._index(access, point)}]"
+
+    def _index(self, access: Access, point: Point) -> str:
+        strides = access.pattern.strides
+        products: list[tuple[int | str, Dim]] = [(1, access.pattern.offset)]
+        for lookup in access.lookups:
+            index = self.value(lookup.index, point, False)
+            checked = f"i64_index({index}, {lookup.length}, &fault)"
+            products.append((self.named(lookup.index.dtype, False, checked), lookup.stride))
+        for axis, tile_stride in enumerate(access.tile_strides or strides):
+            if strides[axis] != 0:
+                products += [
+                    (self.corner[axis], strides[axis]),
+                    (point.offsets.get(axis, 0), tile_stride),
+                ]
+        return _sum_of_products(products)
+
+
+def _sum_of_products(products: list[tuple[int | str, Dim]]) -> str:
+    constant, terms = 0, []
+    for a, b in products:
+        if isinstance(a, int) and isinstance(b, int):
+            constant += a * b
+        elif a != 0 and b != 0:
+            terms.append(" * ".join(str(factor) for factor in (a, b) if factor != 1))
+    return " + ".join([*terms, *[syntax.integer(constant)] * (constant != 0 or not terms)])

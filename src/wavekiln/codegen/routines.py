@@ -1,0 +1,126 @@
+"""Finds the kernels that can share one C function.
+
+Addresses become pointer arguments. Strides and open dims become arguments too, except where all
+kernels of a routine agree on a number: that stays a constant in the code.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from wavekiln.ir import DType
+from wavekiln.schedule.buffers import Buffer, Role
+from wavekiln.schedule.formulas import Access, Formula, Reduction, transform
+from wavekiln.schedule.steps import Kernel
+from wavekiln.symbolic import Dim, Symbol, substitute
+from wavekiln.tensor import Pattern
+
+SPECIAL_STRIDES = (-1, 0, 1, 2)  # each has its own way to fill a vector
+
+
+@dataclass(eq=False)
+class Routine:
+    kernel: Kernel
+    pointers: list[Buffer]  # stand-ins; the first is the one written
+    sizes: list[Symbol]
+    origins: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Call:
+    routine: Routine
+    pointers: list[Access]
+    sizes: list[Dim]
+
+
+def share_routines(kernels: Iterable[Kernel]) -> list[Call]:
+    """One call per kernel, in their order."""
+    templates = [_Template(kernel) for kernel in kernels]
+    groups: dict[Kernel, list[_Template]] = {}
+    for template in templates:
+        groups.setdefault(template.kernel, []).append(template)
+    routines = {kernel: _routine(group) for kernel, group in groups.items()}
+    calls = []
+    for template in templates:
+        routine = routines[template.kernel]
+        sizes = [template.numbers[symbol] for symbol in routine.sizes]
+        calls.append(Call(routine, list(template.pointers.values()), sizes))
+    return calls
+
+
+class _Template:
+    """A kernel with stand-ins for its buffers and symbols for its numbers."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.origins = kernel.origins
+        self.numbers: dict[Symbol, Dim] = {}
+        self.pointers: dict[Buffer, Access] = {}
+        self._dims: dict[Dim, Dim] = {}
+        self._accesses: dict[Access, Access] = {}
+        self.kernel = replace(kernel, origins=()).map(lambda x: transform(x, self._general))
+
+    def _general(self, part: Formula) -> Formula:
+        if isinstance(part, Reduction):
+            return replace(part, extents=tuple(map(self._dim, part.extents)))
+        if not isinstance(part, Access):
+            return part
+        if part not in self._accesses:
+            self._accesses[part] = self._general_access(part)
+        return self._accesses[part]
+
+    def _general_access(self, access: Access) -> Access:
+        pattern, pointer = access.pattern, None
+        if access.buffer:
+            pointer = _stand_in(len(self.pointers), access.dtype, access.buffer.role is Role.INPUT)
+            self.pointers[pointer] = access
+        strides = pattern.strides if access.tile_strides else map(self._stride, pattern.strides)
+        offset = 0 if pointer else self._number("first", pattern.offset)
+        lookups = tuple(
+            replace(x, length=self._number("length", x.length), stride=self._stride(x.stride))
+            for x in access.lookups
+        )
+        general = Pattern(map(self._dim, pattern.dims), strides, offset)
+        return Access(pointer, general, lookups, access.tile_strides)
+
+    def _dim(self, dim: Dim) -> Dim:
+        if dim not in self._dims:
+            self._dims[dim] = dim if isinstance(dim, int) else self._number("count", dim)
+        return self._dims[dim]
+
+    def _stride(self, stride: Dim) -> Dim:
+        return stride if stride in SPECIAL_STRIDES else self._number("stride", stride)
+
+    def _number(self, kind: str, value: Dim) -> Dim:
+        symbol = Symbol(f"{kind}{len(self.numbers)}")
+        self.numbers[symbol] = value
+        return symbol.dim
+
+
+@cache
+def _stand_in(place: int, dtype: DType, is_callers: bool) -> Buffer:
+    return Buffer(dtype, (), Role.INPUT if is_callers else Role.TEMPORARY)
+
+
+def _routine(group: list[_Template]) -> Routine:
+    first = group[0]
+    settled: dict[Symbol, Dim] = {}
+    arguments: dict[tuple[Dim, ...], Symbol] = {}
+    for symbol in first.numbers:
+        values = tuple(template.numbers[symbol] for template in group)
+        is_constant = len(set(values)) == 1 and isinstance(values[0], int)
+        settled[symbol] = values[0] if is_constant else arguments.setdefault(values, symbol).dim
+
+    def specialised(part: Formula) -> Formula:
+        if isinstance(part, Reduction):
+            return replace(part, extents=tuple(substitute(x, settled) for x in part.extents))
+        if not isinstance(part, Access):
+            return part
+        lookups = tuple(
+            replace(x, length=substitute(x.length, settled), stride=substitute(x.stride, settled))
+            for x in part.lookups
+        )
+        return replace(part, pattern=part.pattern.substitute(settled), lookups=lookups)
+
+    kernel = first.kernel.map(lambda formula: transform(formula, specialised))
+    origins = dict.fromkeys(origin for template in group for origin in template.origins)
+    return Routine(kernel, list(first.pointers), list(arguments.values()), list(origins))

@@ -1,0 +1,100 @@
+"""How each element type and elementwise function is written, for one number or a vector."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wavekiln.codegen import syntax
+from wavekiln.ir import DType
+from wavekiln.schedule.formulas import Literal
+
+_FLOAT_OPERATORS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "div": "/",
+    "eq": "==",
+    "lt": "<",
+    "le": "<=",
+}
+_WRAPPING_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
+_BOOL_SPELLINGS = {"and": "{} & {}", "or": "{} | {}", "xor": "{} ^ {}", "min": "{} & {}",
+                   "max": "{} | {}", "not": "!{}"}  # fmt: skip
+
+
+def stored_type(dtype: DType) -> str:
+    if dtype.kind == "f":
+        return {2: "uint16_t", 4: "float", 8: "double"}[dtype.itemsize]
+    return f"{'int' if dtype.kind == 'i' else 'uint'}{8 * dtype.itemsize}_t"
+
+
+def register_type(dtype: DType, is_vector: bool) -> str:
+    """Half precision is widened while in registers."""
+    if dtype.kind == "b":
+        return "vmask" if is_vector else "int"
+    return "vfloat" if is_vector else "float" if dtype == np.float16 else stored_type(dtype)
+
+
+def loaded(dtype: DType, element: str) -> str:
+    if dtype == np.float16:
+        return f"f16_to_f32({element})"
+    return f"{element} != 0" if dtype.kind == "b" else element
+
+
+def stored(dtype: DType, value: str) -> str:
+    if dtype == np.float16:
+        return f"f32_to_f16({value})"
+    return f"(uint8_t){value}" if dtype.kind == "b" else value
+
+
+def literal(number: Literal) -> str:
+    text, dtype = number.text, number.dtype
+    if dtype.kind == "b":
+        return str(int(text == "True"))
+    if dtype.kind != "f":
+        return f"{text}u" if dtype.kind == "u" else syntax.integer(int(text))
+    special = {"inf": "f32_infinity()", "-inf": "-f32_infinity()", "nan": "f32_nan()"}
+    return special.get(text) or (text if dtype == np.float64 else f"{np.float32(text)!s}f")
+
+
+def scalar_call(function: str, dtype: DType, operands: Sequence[str]) -> str:
+    """`dtype` is that of the last operand."""
+    if function == "where":
+        return "{} ? {} : {}".format(*operands)
+    if dtype.kind == "f":
+        if function in _FLOAT_OPERATORS:
+            return f" {_FLOAT_OPERATORS[function]} ".join(operands)
+        prefix = "f64" if dtype == np.float64 else "f32"
+        return (
+            f"-{operands[0]}"
+            if function == "neg"
+            else f"{prefix}_{function}({', '.join(operands)})"
+        )
+    if dtype.kind == "b" and function in _BOOL_SPELLINGS:
+        return _BOOL_SPELLINGS[function].format(*operands)
+    call = f"{'u64' if dtype.kind == 'u' else 'i64'}_{function}({', '.join(operands)})"
+    if function in ("eq", "lt", "le"):
+        return call
+    # Unsigned arithmetic wraps where signed overflow would be undefined.
+    unsigned = [f"({'uint64_t' if dtype.itemsize == 8 else 'uint32_t'}){x}" for x in operands]
+    if function in _WRAPPING_OPERATORS:
+        call = f"({f' {_WRAPPING_OPERATORS[function]} '.join(unsigned)})"
+    return f"({stored_type(dtype)}){'~' + unsigned[0] if function == 'not' else call}"
+
+
+def cast(source: DType, result: DType, operand: str) -> str:
+    if result.kind == "b":
+        return f"{operand} != 0"
+    if result == np.float16:
+        return f"f16_to_f32(f64_to_f16((double){operand}))"
+    if source.kind == "f" and result.kind != "f":
+        operand = f"f64_truncated({operand})"
+    return f"({stored_type(result)}){operand}"
+
+
+def vector_call(function: str, operands: Sequence[str]) -> str:
+    return f"v_{function}({', '.join(operands)})"
+
+
+def splat(dtype: DType, operand: str) -> str:
+    return f"v_mask({operand})" if dtype.kind == "b" else f"v_splat({operand})"

@@ -1,0 +1,159 @@
+"""The constant tables that describe a program to the runtime (`runtime/bundle/model_program.h`)."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
+
+import numpy as np
+
+from wavekiln.codegen import syntax
+from wavekiln.errors import UnsupportedError
+from wavekiln.ir.interface import Entry, Port
+from wavekiln.primitives import Padding
+from wavekiln.schedule.buffers import Buffer, largest
+from wavekiln.schedule.memory import MemoryPlan, Ring, aligned
+from wavekiln.symbolic import Dim, Symbol, product
+
+MOST_AXES = 8
+_FAMILIES = {"i": "WK_INT", "u": "WK_UINT", "f": "WK_FLOAT", "b": "WK_BOOL"}
+
+# Room for the runtime's own fields, as `model_program.h` sets it aside.
+_INSTANCE_BYTES, _PORT_BYTES, _SLOT_BYTES, _COUNTER_BYTES = 256, 128, 32, 8
+
+
+class Tables:
+    """They also place the runtime's own buffers, after the arena."""
+
+    def __init__(self, entry: Entry, plan: MemoryPlan, size_slots: Mapping[Symbol, int]) -> None:
+        self.entry, self.plan, self.size_slots = entry, plan, size_slots
+        self.memory_bytes = plan.state_bytes + plan.arena_bytes
+        clock = entry.clock
+        # A warm-up that depends on a knob has to wait for the knob's value.
+        self.is_remembered = bool(clock and clock.warm_up and all(x.timing for x in entry.inputs))
+        self.inputs = [self._port(port, is_input=True) for port in entry.inputs]
+        self.outputs = [self._port(port, is_input=False) for port in entry.outputs]
+        self.rings = [self._ring(buffer, ring) for buffer, ring in plan.rings.items()]
+        self.remembered_carries = self._take(plan.carried_bytes * self.is_remembered)
+        self.slot_count = max(plan.slots.values(), default=-1) + 1
+
+    @property
+    def instance_bytes(self) -> int:
+        """On any processor, and at any alignment."""
+        fields = (
+            _INSTANCE_BYTES
+            + _PORT_BYTES * (len(self.inputs) + len(self.outputs))
+            + _SLOT_BYTES * self.slot_count
+            + _COUNTER_BYTES * (len(self.size_slots) + len(self.rings))
+        )
+        return aligned(fields) + self.memory_bytes + aligned(1)
+
+    def definitions(self, architecture: bytes, weights_bytes: int) -> Iterator[str]:
+        clock, sound = self.entry.clock, self.entry.sound_ports
+        arrays = {
+            "inputs": ("wk_port", self.inputs),
+            "outputs": ("wk_port", self.outputs),
+            "rings": ("wk_ring", self.rings),
+        }
+        for name, (kind, rows) in arrays.items():
+            if rows:
+                yield f"static const {kind} {name}[] = {{\n    " + ",\n    ".join(rows) + "\n};"
+        fields: dict[str, object] = {
+            "run": "run_all",
+            "architecture": _braced(list(architecture)),
+            "weights_bytes": weights_bytes,
+            "instance_bytes": self.instance_bytes,
+            "memory_bytes": self.memory_bytes,
+            "carried_bytes": self.plan.carried_bytes,
+            "size_count": len(self.size_slots),
+            "slot_count": self.slot_count,
+            "sound_input": self.entry.inputs.index(sound[0]) if sound else -1,
+        }
+        for name, (_, rows) in arrays.items():
+            fields |= {name: name, f"{name[:-1]}_count": len(rows)} if rows else {}
+        if clock:
+            fields |= {
+                "hop": clock.hop,
+                "block": clock.block,
+                "warm_up": clock.warm_up,
+                "is_remembered": int(self.is_remembered),
+                "remembered_carries": self.remembered_carries,
+            }
+        lines = "".join(f"    .{name} = {value},\n" for name, value in fields.items())
+        yield f"const wk_program model_wk_program = {{\n{lines}}};"
+
+    def _take(self, size: int) -> int:
+        offset, self.memory_bytes = self.memory_bytes, self.memory_bytes + aligned(size)
+        return offset
+
+    def _port(self, port: Port, is_input: bool) -> str:
+        if len(port.shape) > MOST_AXES:
+            raise UnsupportedError(f"{port.name!r} has more than {MOST_AXES} axes")
+        timing, clock, itemsize = port.timing, self.entry.clock, port.dtype.itemsize
+        info = [
+            syntax.string(port.name),
+            _FAMILIES[port.dtype.kind],
+            8 * itemsize,
+            len(port.shape),
+            timing.axis if timing else -1,
+        ]
+        fields: dict[str, object] = {"info": _braced(info)}
+        if port.shape:
+            fields["dims"] = _braced([self._dim(dim) for dim in port.shape])
+        if timing and clock:
+            frame_bytes = cast(int, port.channels) * itemsize
+            fields |= {
+                "rate": timing.rate,
+                "delay": timing.delay,
+                "rows": product(port.shape[: timing.axis]),
+                "frame_bytes": product(port.shape[timing.axis + 1 :]) * itemsize,
+                "queue": self._take(
+                    (clock.hop - 1) * frame_bytes * (is_input or bool(self.entry.sound_ports))
+                ),
+                "staging": self._take(clock.block * frame_bytes * is_input),
+            }
+        return _designated(fields)
+
+    def _dim(self, dim: Dim) -> str:
+        if isinstance(dim, int):
+            return _braced([dim, dim, -1])
+        if dim.symbol is None or dim.symbol not in self.size_slots:
+            return _braced([0, "INT64_MAX", -1])
+        high = "INT64_MAX" if math.isinf(dim.symbol.high) else largest(dim)
+        return _braced([int(max(dim.symbol.low, 0)), high, self.size_slots[dim.symbol]])
+
+    def _ring(self, buffer: Buffer, ring: Ring) -> str:
+        history, frame = buffer.history, ring.frame_bytes
+        assert history
+        padding = history.padding or Padding("constant", 0, 0, 0, 0, 0)
+        remembered = (
+            (min(history.keep, 1) if history.is_steady else history.keep)
+            * frame
+            * self.is_remembered
+        )
+        with np.errstate(over="ignore"):
+            fill = np.array(padding.value, buffer.dtype).tobytes()
+        return _designated({
+            "offset": ring.offset,
+            "rows": ring.rows,
+            "frame": frame,
+            "pitch": ring.pitch * frame,
+            "keep": history.keep * frame,
+            "travel": ring.travel * frame,
+            "rate": history.rate,
+            "remembered": remembered,
+            "remembered_offset": self._take(remembered * ring.rows),
+            "mode": f"WK_PAD_{padding.mode.upper()}",
+            "start": padding.start,
+            "before": padding.before,
+            "after": padding.after,
+            "fill": _braced(list(fill)),
+            "fill_bytes": len(fill),
+        })  # fmt: skip
+
+
+def _braced(items: Sequence[object]) -> str:
+    return f"{{{', '.join(map(str, items))}}}"
+
+
+def _designated(fields: Mapping[str, object]) -> str:
+    return _braced([f".{name} = {value}" for name, value in fields.items() if value != 0])

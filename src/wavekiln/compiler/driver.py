@@ -1,0 +1,146 @@
+"""`compile`, and the two caches that spare it the work.
+
+A file and its options lead to a whole bundle. Failing that, the imported graph without its
+weights leads to the C and a recipe, so a second model of one architecture runs no pass.
+"""
+
+import os
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from wavekiln.bundle import Bundle
+from wavekiln.compiler.options import Options, checked_options
+from wavekiln.compiler.recipe import Architecture, parameters_of
+from wavekiln.compiler.sources import import_network
+from wavekiln.errors import InputError, ModelError, UnsupportedError
+from wavekiln.frontends.request import DimRequest
+from wavekiln.ir import Network
+from wavekiln.ir.printer import format_graph
+from wavekiln.model import Model
+from wavekiln.toolchain.cache import cached_bytes, digest, find_bytes, store_bytes
+
+# Told what is being done, and the share of the whole that is finished.
+Progress: TypeAlias = Callable[[str, float], None]
+
+LARGEST_FILE = 2 << 30
+
+
+def compile(
+    source: Any,
+    *,
+    shapes: Mapping[str, Sequence[DimRequest]] | None = None,
+    values: Mapping[str, Any] | None = None,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    example: tuple[Any, ...] | None = None,
+    stream: Mapping[str, int] | None = None,
+    block: int | None = None,
+    state: Mapping[str, str] | None = None,
+    sample_rate: float | None = None,
+    size: float = 1.0,
+    target: str = "native",
+    threads: int = 1,
+    progress: Progress | None = None,
+) -> Model:
+    """Compiles a `.nam` or ONNX file, an `onnx.ModelProto`, a PyTorch module or a function.
+
+    docs/python.md explains the arguments.
+    """
+    options = checked_options(
+        shapes=shapes,
+        values=values,
+        inputs=inputs,
+        outputs=outputs,
+        example=example,
+        stream=stream,
+        block=block,
+        state=state,
+        sample_rate=sample_rate,
+        size=size,
+        target=target,
+        threads=threads,
+    )
+    return make_model(source, options, progress)
+
+
+def make_model(source: Any, options: Options, progress: Progress | None = None) -> Model:
+    report = progress or _ignore
+    bundle = make_bundle(source, options, report)
+    return Model(bundle, lambda done, total: report("compiling C", 0.4 + 0.6 * done / total))
+
+
+def make_bundle(source: Any, options: Options, progress: Progress | None = None) -> Bundle:
+    """Needs no C compiler."""
+    report = progress or _ignore
+    with naming_the_file(source):
+        key = _file_key(Path(source), options) if isinstance(source, str | os.PathLike) else None
+        if key and (content := find_bytes("bundles", key)):
+            cached: Bundle = pickle.loads(content)
+            return cached
+        report("importing", 0)
+        network = import_network(source, options)
+        report("generating C", 0.1)
+        bundle = bundle_network(network, options)
+        if key and network.is_self_contained:
+            store_bytes("bundles", key, pickle.dumps(bundle))
+        return bundle
+
+
+def bundle_network(network: Network, options: Options) -> Bundle:
+    def generated() -> bytes:
+        from wavekiln.compiler.stages import generate
+
+        return pickle.dumps(generate(network, options))
+
+    ports = (network.input_names, network.output_names, network.sample_rate, network.time_axis)
+    request = options.request
+    choices = (
+        request.stream,
+        request.state,
+        options.block,
+        options.target.name,
+        options.is_profiled,
+    )
+    key = digest(_compiler_identity(), format_graph(network.graph), repr((ports, choices)))
+    architecture: Architecture = pickle.loads(cached_bytes("architectures", key, generated))
+    weights = architecture.recipe.follow(parameters_of(network.graph))
+    return Bundle(architecture.manifest, architecture.sources, weights)
+
+
+@contextmanager
+def naming_the_file(source: Any) -> Iterator[None]:
+    try:
+        yield
+    except (ModelError, UnsupportedError, InputError) as error:
+        if isinstance(source, str | os.PathLike):
+            error.args = (f"{os.fspath(source)}: {error}",)
+        raise
+
+
+def _file_key(path: Path, options: Options) -> str:
+    try:
+        if path.exists() and not (path.is_file() and path.stat().st_size <= LARGEST_FILE):
+            raise ModelError(f"a model must be a file of at most {LARGEST_FILE >> 30} GiB")
+        return digest(_compiler_identity(), path.suffix.lower(), options.key(), path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot read it: {getattr(error, 'strerror', error)}") from None
+
+
+@cache
+def _compiler_identity() -> str:
+    """Changes with any file of the package, so that an edited checkout never meets stale code."""
+    stamps = []
+    for folder, folders, names in os.walk(Path(__file__).parents[1]):
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        for name in sorted(names):
+            status = Path(folder, name).stat()
+            stamps.append(f"{name} {status.st_size} {status.st_mtime_ns}")
+    return digest(*stamps)
+
+
+def _ignore(stage: str, share: float) -> None:
+    pass

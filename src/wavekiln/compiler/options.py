@@ -1,0 +1,124 @@
+"""The arguments of `compile`, checked once."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from wavekiln.codegen.targets import Target, find_target
+from wavekiln.errors import InputError, UnsupportedError
+from wavekiln.frontends.request import DimRequest, Request
+
+LARGEST_BLOCK = 1 << 20
+
+
+@dataclass(frozen=True)
+class Options:
+    request: Request = field(default_factory=Request)
+    example: tuple[Any, ...] | None = None
+    block: int | None = None
+    sample_rate: float | None = None
+    size: float = 1.0
+    target: Target = field(default_factory=lambda: find_target("native"))
+    is_profiled: bool = False  # the C reports the end of each kernel to a hook
+
+    def key(self) -> str:
+        """Equal for options that give the same bundle from the same file."""
+        values = {n: (x.dtype.str, x.shape, x.tobytes()) for n, x in self.request.values.items()}
+        return repr(vars(self) | {"request": vars(self.request) | {"values": values}})
+
+
+def checked_options(
+    *,
+    shapes: Mapping[str, Sequence[DimRequest]] | None = None,
+    values: Mapping[str, Any] | None = None,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    example: tuple[Any, ...] | None = None,
+    stream: Mapping[str, int] | None = None,
+    block: int | None = None,
+    state: Mapping[str, str] | None = None,
+    sample_rate: float | None = None,
+    size: float = 1.0,
+    target: str = "native",
+    threads: int = 1,
+) -> Options:
+    if isinstance(shapes, list) or isinstance(target, list | tuple):
+        raise UnsupportedError("a bundle holds one variant: give one target and one dict of shapes")
+    if threads != 1:
+        raise UnsupportedError("a model runs on one thread; use a stream or a run per thread")
+    if stream and state:
+        raise InputError("give stream for an offline model or state for one with caches, not both")
+    if example is not None and not isinstance(example, tuple | list):
+        raise InputError("example must be a tuple of arguments, such as (x,)")
+    request = Request(
+        shapes={name: _shape(name, shape) for name, shape in _mapping("shapes", shapes).items()},
+        values={name: _value(name, value) for name, value in _mapping("values", values).items()},
+        inputs=_names("inputs", inputs),
+        outputs=_names("outputs", outputs),
+        stream={
+            name: _integer("a time axis", x, -8, 7)
+            for name, x in _mapping("stream", stream).items()
+        },
+        state=_mapping("state", state),
+    )
+    return Options(
+        request,
+        None if example is None else tuple(example),
+        None if block is None else _integer("block", block, 1, LARGEST_BLOCK),
+        None if sample_rate is None else _real("sample_rate", sample_rate, 1, 1e7),
+        _real("size", size, 0, 1),
+        find_target(str(target)),
+    )
+
+
+def _mapping(argument: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"{argument} must be a dict by tensor name, not {given!r}")
+    return dict(given or {})
+
+
+def _names(argument: str, given: Sequence[str] | None) -> tuple[str, ...] | None:
+    if given is None:
+        return None
+    if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
+        raise InputError(f"{argument} must be a list of tensor names, not {given!r}")
+    return tuple(given)
+
+
+def _shape(name: str, shape: Sequence[DimRequest]) -> tuple[DimRequest, ...]:
+    if not isinstance(shape, tuple | list):
+        raise InputError(f"the shape of {name!r} must be a tuple, not {shape!r}")
+    for dim in shape:
+        if isinstance(dim, range) and (not dim or min(dim[0], dim[-1]) < 0):
+            raise InputError(f"the shape of {name!r} has {dim}, which is empty or negative")
+    return tuple(
+        dim
+        if dim is None or isinstance(dim, range)
+        else _integer(f"a dim of {name!r}", dim, 0, 2**31 - 2)
+        for dim in shape
+    )
+
+
+def _value(name: str, value: Any) -> np.ndarray[Any, Any]:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"the value of {name!r} is not an array: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"the value of {name!r} must be numbers, not {value!r}")
+    return array
+
+
+def _integer(what: str, given: Any, low: int, high: int) -> int:
+    if not isinstance(given, numbers.Integral) or not low <= int(given) <= high:
+        raise InputError(f"{what} must be an integer from {low} to {high}, not {given!r}")
+    return int(given)
+
+
+def _real(what: str, given: Any, low: float, high: float) -> float:
+    if not isinstance(given, numbers.Real) or not low <= float(given) <= high:
+        raise InputError(f"{what} must be a number from {low:g} to {high:g}, not {given!r}")
+    return float(given)

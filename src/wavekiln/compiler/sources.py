@@ -1,0 +1,71 @@
+"""Picks the frontend for a source. Each is imported only when it is needed."""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from wavekiln.compiler.options import Options
+from wavekiln.errors import InputError, ModelError
+from wavekiln.frontends.request import Request
+from wavekiln.ir import Network
+
+
+def import_network(source: Any, options: Options) -> Network:
+    network = _import(source, options)
+    if options.sample_rate is None:
+        return network
+    if network.sample_rate not in (None, options.sample_rate):
+        raise InputError(
+            f"the model is made for {network.sample_rate:g} Hz, not {options.sample_rate:g}"
+        )
+    return replace(network, sample_rate=options.sample_rate)
+
+
+def _import(source: Any, options: Options) -> Network:
+    is_path = isinstance(source, str | os.PathLike)
+    if is_path and _is_nam(Path(source)):
+        return _import_nam(Path(source), options)
+    if is_path or _is_instance(source, "onnx", "ModelProto"):
+        from wavekiln.frontends.onnx import import_onnx
+
+        return import_onnx(Path(source) if is_path else source, options.request)
+    if not callable(source):
+        kind = type(source).__name__
+        raise InputError(
+            f"expected a path, an ONNX model, a PyTorch module or a function, not {kind}"
+        )
+    if options.example is None:
+        raise InputError("a module or function needs example=(arguments,)")
+    if _is_instance(source, "torch.nn", "Module"):
+        from wavekiln.frontends.torch import import_torch
+
+        return import_torch(source, options.example, options.request)
+    from wavekiln.frontends.trace import import_function
+
+    return import_function(source, options.example, options.request)
+
+
+def _import_nam(path: Path, options: Options) -> Network:
+    from wavekiln.frontends.nam import import_nam
+
+    if options.request != Request():
+        raise InputError("a .nam model takes no shapes, values, inputs, outputs, stream or state")
+    network = import_nam(path, options.size)
+    return replace(network, sample_rate=network.sample_rate or options.sample_rate or 48_000.0)
+
+
+def _is_nam(path: Path) -> bool:
+    """By the suffix, or else by the first character, which no ONNX file shares with JSON."""
+    if path.suffix.lower() in (".nam", ".onnx"):
+        return path.suffix.lower() == ".nam"
+    try:
+        with path.open("rb") as file:
+            return file.read(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+    except OSError as error:
+        raise ModelError(error.strerror) from None
+
+
+def _is_instance(source: Any, module: str, kind: str) -> bool:
+    return module in sys.modules and isinstance(source, getattr(sys.modules[module], kind))

@@ -1,0 +1,82 @@
+"""Fills in a bundle's manifest."""
+
+from typing import cast
+
+from wavekiln.bundle import KernelReport, Manifest, Report, TensorInfo
+from wavekiln.codegen.sources import Sources
+from wavekiln.codegen.targets import Target
+from wavekiln.ir import Graph
+from wavekiln.ir.graph import regions_of
+from wavekiln.ir.interface import Entry, Port
+from wavekiln.primitives import Contract, Scan
+from wavekiln.schedule.stages import Schedule
+from wavekiln.schedule.steps import Kernel, all_steps
+from wavekiln.symbolic import Dim, Expression, dim_max, product, substitute
+
+
+def summarise(entry: Entry, schedule: Schedule, sources: Sources, target: Target) -> Manifest:
+    clock, memory, sound = entry.clock, schedule.memory, entry.sound_ports
+    count = substitute(
+        _multiply_adds(entry.graph), {clock.hops: int(clock.hops.high)} if clock else {}
+    )
+    kernels = (step for step in all_steps(schedule.program.steps) if isinstance(step, Kernel))
+    report = Report(
+        multiply_adds=count if isinstance(count, int) else None,
+        weight_bytes=memory.weight_bytes,
+        state_bytes=memory.state_bytes,
+        arena_bytes=memory.arena_bytes,
+        instance_bytes=sources.instance_bytes,
+        needs_allocation=bool(memory.slots),
+        kernels=tuple(
+            KernelReport(name.removeprefix("model_wk_"), kernel.origins, _describe_tile(kernel))
+            for name, kernel in zip(sources.kernel_names, kernels, strict=True)
+        ),
+    )
+    return Manifest(
+        target.name,
+        tuple(map(_tensor_info, entry.inputs)),
+        tuple(map(_tensor_info, entry.outputs)),
+        report,
+        has_state=bool(clock or entry.states),
+        hop=clock.hop if clock else None,
+        block=clock.block if clock else None,
+        sample_rate=entry.sample_rate,
+        channels=tuple(cast(int, port.channels) for port in sound) if sound else None,
+    )
+
+
+def _multiply_adds(graph: Graph) -> Dim:
+    total: Dim = 0
+    for node in graph.nodes:
+        primitive = node.primitive
+        if isinstance(primitive, Contract) and not node.is_static:
+            total += product(primitive.extents(node.inputs[0].shape, node.inputs[1].shape).values())
+        most: Dim = 0
+        for region in regions_of(primitive).values():
+            most = dim_max(most, _multiply_adds(region))
+        total += most * (primitive.count if isinstance(primitive, Scan) else 1)
+    return total
+
+
+def _tensor_info(port: Port) -> TensorInfo:
+    shape = [_describe_dim(dim) if isinstance(dim, Expression) else dim for dim in port.shape]
+    if not (timing := port.timing):
+        return TensorInfo(port.name, port.dtype.name, tuple(shape))
+    shape[timing.axis] = "time"
+    return TensorInfo(
+        port.name, port.dtype.name, tuple(shape), timing.axis, timing.rate, timing.delay
+    )
+
+
+def _describe_dim(dim: Expression) -> str:
+    symbol = dim.symbol
+    is_bounded = symbol and symbol.high < float("inf")
+    return (
+        f"{symbol} ({symbol.low:.0f} to {symbol.high:.0f})" if symbol and is_bounded else str(dim)
+    )
+
+
+def _describe_tile(kernel: Kernel) -> str:
+    tiling = kernel.tiling
+    unit = f"vectors of {tiling.lanes}" if tiling.lanes > 1 else "numbers"
+    return f"{tiling.rows} x {tiling.vectors} {unit} over [{', '.join(map(str, kernel.dims))}]"

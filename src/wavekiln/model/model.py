@@ -1,0 +1,133 @@
+"""`Model`: a compiled network."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wavekiln.bundle import Bundle, Report, TensorInfo, read_bundle, write_bundle
+from wavekiln.bundle.naming import NEUTRAL_NAME
+from wavekiln.codegen.targets import TARGETS, runs_here
+from wavekiln.errors import InputError, ModelError
+from wavekiln.ir import Array
+from wavekiln.model.feeds import Feeds, InputSlot, check_names, with_shapes
+from wavekiln.model.native import Engine, Instance
+from wavekiln.model.stream import Stream
+from wavekiln.toolchain.build import Progress
+
+
+class Model:
+    """Made by `compile` or `load`. Safe to share between threads."""
+
+    def __init__(self, bundle: Bundle, progress: Progress | None = None) -> None:
+        self.bundle, self._manifest = bundle, bundle.manifest
+        self._slots = [InputSlot(info) for info in bundle.manifest.inputs]
+        self._output_names = [info.name for info in bundle.manifest.outputs]
+        self._idle: list[Instance] = []
+        self._engine: Engine | None = None
+        if self.target in TARGETS and runs_here(TARGETS[self.target]):
+            self._engine = Engine(bundle, progress)
+
+    @property
+    def inputs(self) -> dict[str, TensorInfo]:
+        return {info.name: info for info in self._manifest.inputs}
+
+    @property
+    def outputs(self) -> dict[str, TensorInfo]:
+        return {info.name: info for info in self._manifest.outputs}
+
+    @property
+    def latency(self) -> dict[str, int]:
+        """By how many of its own frames each output of `push` is late."""
+        return {info.name: info.delay or 0 for info in self._manifest.outputs}
+
+    @property
+    def report(self) -> Report:
+        return self._manifest.report
+
+    @property
+    def target(self) -> str:
+        return self._manifest.target
+
+    @property
+    def sample_rate(self) -> float | None:
+        return self._manifest.sample_rate
+
+    @property
+    def channels(self) -> tuple[int, int] | None:
+        """In and out, if the model turns sound into sound."""
+        channels = self._manifest.channels
+        return (channels[0], channels[-1]) if channels else None
+
+    def run(self, feeds: Feeds) -> dict[str, Array]:
+        """One run from a fresh state. A streaming model takes whole signals."""
+        try:
+            instance = self._idle.pop()
+        except IndexError:
+            instance = self._new_instance()
+        try:
+            if self._manifest.has_state:
+                return self._run_afresh(instance, feeds)
+            return self._run_stateless(instance, feeds)
+        finally:
+            self._idle.append(instance)
+
+    def __call__(self, *arrays: Any) -> Any:
+        """`run` by position. One output comes back bare, several as a tuple."""
+        if len(arrays) != len(self._slots):
+            raise InputError(
+                f"the model takes {list(self.inputs)}, but got {len(arrays)} arguments"
+            )
+        results = tuple(self.run(dict(zip(self.inputs, arrays, strict=True))).values())
+        return results[0] if len(results) == 1 else results
+
+    def stream(self) -> Stream:
+        """A new, independent state."""
+        return Stream(self._manifest, self._new_instance())
+
+    def save(self, folder: str | os.PathLike[str], name: str = NEUTRAL_NAME) -> None:
+        """Writes a bundle whose files and C symbols start with `name`."""
+        write_bundle(self.bundle, Path(folder), name)
+
+    def __reduce__(self) -> tuple[type["Model"], tuple[Bundle]]:
+        return Model, (self.bundle,)
+
+    def __repr__(self) -> str:
+        return f"<Model {list(self.inputs)} -> {list(self.outputs)} for {self.target}>"
+
+    def _new_instance(self) -> Instance:
+        return Instance(self._engine or Engine(self.bundle))
+
+    def _run_stateless(self, instance: Instance, feeds: Feeds) -> dict[str, Array]:
+        if type(feeds) is not dict or len(feeds) != len(self._slots):
+            check_names(feeds, self._slots)
+        try:
+            arrays = [slot.dense(feeds[slot.name]) for slot in self._slots]
+        except KeyError:
+            check_names(feeds, self._slots)
+            raise
+        try:
+            return dict(zip(self._output_names, instance.run(*arrays), strict=False))
+        except InputError as error:
+            raise with_shapes(error, self._slots, arrays) from None
+
+    def _run_afresh(self, instance: Instance, feeds: Feeds) -> dict[str, Array]:
+        stream = Stream(self._manifest, instance)
+        stream.reset()
+        results = stream.push(feeds)
+        for name, rest in stream.flush().items():
+            results[name] = np.concatenate([results[name], rest], self.outputs[name].time_axis)
+        return results
+
+
+def load(folder: str | os.PathLike[str], name: str | None = None) -> Model:
+    """Opens a bundle. This builds and runs its C, so open only bundles that you trust."""
+    bundle = read_bundle(Path(folder), name)
+    try:
+        model = Model(bundle)
+        if model._engine:
+            model._idle.append(model._new_instance())  # damaged weights show now
+    except (ModelError, TypeError) as error:
+        raise ModelError(f"{folder}: {error}") from None
+    return model

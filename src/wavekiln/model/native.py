@@ -1,0 +1,74 @@
+"""A bundle built into a library, and its instances."""
+
+import weakref
+from importlib.resources import files
+
+import numpy as np
+
+from wavekiln.bundle import Bundle
+from wavekiln.bundle.weights import aligned_copy
+from wavekiln.codegen.targets import TARGETS, runs_here
+from wavekiln.errors import Error, ModelError, UnsupportedError
+from wavekiln.ir import Array
+from wavekiln.runtime._bridge import Function, Library
+from wavekiln.toolchain.build import Progress, build_library
+
+# Less work than this, about 50 microseconds, is not worth handing the GIL over for.
+QUICK_MULTIPLY_ADDS = 2e6
+
+_INIT_PROBLEMS = {
+    8: "the weights file is damaged: its length or checksum is wrong",
+    9: "the weights file has a format that this bundle does not read",
+    10: "the weights file belongs to a model of another architecture or other options",
+}
+
+
+class Engine:
+    def __init__(self, bundle: Bundle, progress: Progress | None = None) -> None:
+        target = bundle.manifest.target
+        if target not in TARGETS or not runs_here(TARGETS[target]):
+            raise UnsupportedError(
+                f"this processor cannot run the target {target!r}; the model can only be saved"
+            )
+        runtime = files("wavekiln.runtime")
+        entries = {
+            "packed_entries.c": runtime.joinpath("packed_entries.c").read_text("utf-8"),
+            "wk_packed.h": runtime.joinpath("include/wk_packed.h").read_text("utf-8"),
+        }
+        self.library = Library(build_library(bundle.sources | entries, progress))
+        self.weights = aligned_copy(bundle.weights)
+        self.instance_bytes: int = self.library.function("wk_size")()
+        self.quick_elements = _quick_elements(bundle)
+
+
+class Instance:
+    """`seconds` gathers the time per kernel of a profiled build."""
+
+    def __init__(self, engine: Engine, seconds: Array | None = None) -> None:
+        self._engine, self._seconds = engine, seconds
+        try:
+            self._memory = np.zeros(engine.instance_bytes, np.uint8)
+        except MemoryError:
+            raise Error(
+                f"an instance needs {engine.instance_bytes} bytes, which are not free"
+            ) from None
+        if status := self.function("init")(engine.weights, engine.quick_elements, seconds):
+            raise ModelError(
+                _INIT_PROBLEMS.get(status, f"the model fails on silence, with status {status}")
+            )
+        weakref.finalize(self, self.function("close")).atexit = False
+        self.run, self.flush, self.reset = map(self.function, ("run_once", "flush", "reset"))
+
+    def function(self, name: str, *leading: object) -> Function:
+        return self._engine.library.function(f"wk_{name}").bind(self._memory, *leading)
+
+
+def _quick_elements(bundle: Bundle) -> float:
+    """The most input elements of a quick call."""
+    manifest, elements = bundle.manifest, 1
+    if manifest.report.multiply_adds is None:
+        return 0
+    for tensor in manifest.inputs:
+        dims = (dim if isinstance(dim, int) else manifest.block or 1 for dim in tensor.shape)
+        elements += int(np.prod(list(dims)))
+    return elements * QUICK_MULTIPLY_ADDS / (manifest.report.multiply_adds + 10 * elements)

@@ -1,0 +1,199 @@
+"""The streaming rule of each primitive that has no region."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from wavekiln.ir import Node, Primitive, Value
+from wavekiln.ir.interface import POSITION, TIME
+from wavekiln.operators.sizes import iota
+from wavekiln.passes.streaming.signals import (
+    HopTooShortError,
+    Signal,
+    Stream,
+    UnstreamableError,
+    fixed,
+    time_axes,
+)
+from wavekiln.primitives import (
+    Broadcast,
+    Concat,
+    Gather,
+    Iota,
+    Pad,
+    Padding,
+    Reshape,
+    Slice,
+    Sort,
+    View,
+    Window,
+)
+from wavekiln.symbolic import Dim, Shape, product, slope
+
+Operand: TypeAlias = Signal | Value
+
+
+def stream_node(stream: Stream, node: Node, operands: Sequence[Operand]) -> Signal:
+    """For a node that reads a signal, or that makes one from the signal's length."""
+    primitive, (result,) = node.primitive, node.outputs
+    axes = time_axes(result.shape)
+    if len(axes) > 1:
+        raise UnstreamableError("it relates every frame to every other")
+    if not axes:
+        raise UnstreamableError("its result has no time axis, so it needs the whole signal")
+    (axis,), length = axes, result.shape[axes[0]]
+    match primitive, operands:
+        case Iota(), []:
+            rate = stream.rate_of(length)
+            return Signal(
+                (iota(stream.frames(rate)) + POSITION.dim * rate).value, 0, rate, 0, length
+            )
+        case Broadcast(shape), [Value() as value]:
+            rate = stream.rate_of(length)
+            repeated = Broadcast(_with_dim(shape, axis, stream.frames(rate)))(value)
+            return Signal(repeated, axis, rate, 0, length, is_uniform=True)
+        case Reshape(), [Signal() as signal]:
+            return _reshape(stream, signal, node.inputs[0].shape, result.shape, axis)
+        case Window(), [Signal() as signal] if primitive.axis == signal.axis:
+            return _window(stream, signal, primitive)
+        case Slice(), [Signal() as signal] if primitive.axis == signal.axis:
+            return _slice(stream, signal, primitive)
+        case Pad(), [Signal() as signal] if primitive.axis == signal.axis:
+            return _pad(stream, signal, primitive)
+    return _frame_by_frame(stream, node, operands, axis)
+
+
+def _frame_by_frame(stream: Stream, node: Node, operands: Sequence[Operand], axis: int) -> Signal:
+    primitive, length = node.primitive, node.outputs[0].shape[axis]
+    places = [place for place, operand in enumerate(operands) if isinstance(operand, Signal)]
+    signals = [operand for operand in operands if isinstance(operand, Signal)]
+    if not signals or any(
+        _carried_axis(node, p, x.axis) != axis for p, x in zip(places, signals, strict=True)
+    ):
+        is_join = isinstance(primitive, Concat)
+        raise UnstreamableError(
+            "it joins tensors along time" if is_join else "it mixes frames of any distance"
+        )
+    if isinstance(primitive, Broadcast):
+        primitive = Broadcast(_with_dim(primitive.shape, axis, stream.frames(signals[0].rate)))
+    if any(primitive.expressions()) and not isinstance(primitive, Broadcast):
+        raise UnstreamableError("it depends on a size that is not fixed")
+    if _commutes_with_padding(primitive, signals[0]):
+        return replace(signals[0], value=primitive(signals[0].value), axis=axis)
+    signals = stream.aligned(signals)
+    values = dict(zip(places, signals, strict=True))
+    result = primitive(
+        *(x if isinstance(x, Value) else values[p].value for p, x in enumerate(operands))
+    )
+    return Signal(
+        result,
+        axis,
+        signals[0].rate,
+        signals[0].delay,
+        length,
+        is_steady=all(signal.is_steady for signal in signals),
+        is_uniform=all(signal.is_uniform for signal in signals),
+    )
+
+
+def _carried_axis(node: Node, operand: int, axis: int) -> int | None:
+    match node.primitive:
+        case Gather() if operand == 0:
+            indexed = len(node.inputs) - 1
+            return axis - indexed + node.inputs[1].rank if axis >= indexed else None
+        case Gather():
+            return axis
+        case Sort():
+            return axis if axis < node.inputs[0].rank - 1 else None
+    return node.primitive.carry_axis(operand, axis)
+
+
+def _commutes_with_padding(primitive: Primitive, signal: Signal) -> bool:
+    if isinstance(primitive, Pad) and signal.padding:
+        modes = {primitive.mode, signal.padding.mode}
+        return modes != {"constant"} or primitive.value == signal.padding.value
+    return isinstance(primitive, View)
+
+
+def _window(stream: Stream, signal: Signal, window: Window) -> Signal:
+    step = window.step
+    if signal.rate % step:
+        raise HopTooShortError(step // math.gcd(step, signal.rate))
+    # The first window comes out in the step that brings its last frame.
+    delay = max(signal.delay + window.span - 1, signal.earliest) // step
+    rate = signal.rate // step
+    value = replace(window, count=stream.frames(rate))(
+        stream.recall(signal, delay * step - signal.delay)
+    )
+    return stream.computed(
+        Signal(value, signal.axis, rate, delay, window.count, is_steady=signal.is_steady)
+    )
+
+
+def _slice(stream: Stream, signal: Signal, part: Slice) -> Signal:
+    if part.step < 0:
+        raise UnstreamableError("it runs backward in time")
+    start = fixed(part.start, "it counts frames from the end of the signal")
+    if slope(part.count, TIME) * part.step != slope(signal.length, TIME):
+        raise UnstreamableError("it takes a share of the signal's length")
+    delay = signal.delay + start
+    shifted = replace(
+        signal, delay=delay, length=part.count, is_steady=signal.is_steady or delay >= 0
+    )
+    if part.step == 1:
+        return shifted
+    windows = _window(stream, shifted, Window(part.axis, part.count, 1, part.step))
+    return replace(windows, value=Reshape(windows.value.shape[:-1])(windows.value))
+
+
+def _pad(stream: Stream, signal: Signal, pad: Pad) -> Signal:
+    reason = "its padding depends on the length of the signal"
+    before = fixed(pad.before, reason)
+    # Padding up to a whole number of strides varies, but only within bounds.
+    after = fixed(pad.after, reason) if pad.mode != "constant" or slope(pad.after, TIME) else 0
+    delay = (
+        signal.earliest
+        if pad.after == 0
+        else max(signal.earliest, stream.delay_to_know_end(signal))
+    )
+    signal = stream.delayed(signal, delay)
+    padding = Padding(pad.mode, pad.value, before, after, delay, delay + signal.length)
+    length = signal.length + before + pad.after
+    return Signal(
+        signal.value,
+        signal.axis,
+        signal.rate,
+        delay - before,
+        length,
+        padding,
+        is_steady=delay >= 0,
+    )
+
+
+def _reshape(stream: Stream, signal: Signal, old: Shape, new: Shape, axis: int) -> Signal:
+    reason = "it depends on a size that is not fixed"
+    width, new_width = (
+        fixed(product(x), reason) for x in (old[signal.axis + 1 :], new[axis + 1 :])
+    )
+    if product(old[: signal.axis]) != product(new[:axis]):
+        raise UnstreamableError("it mixes time with an axis before it")
+    if width != new_width:
+        group = new_width // math.gcd(width, new_width)  # frames that make whole new ones
+        if signal.rate % group:
+            raise HopTooShortError(group // math.gcd(group, signal.rate))
+        signal = stream.delayed(signal, -(-signal.earliest // group) * group)
+        signal = replace(
+            signal,
+            rate=signal.rate * width // new_width,
+            delay=signal.delay * width // new_width,
+            is_steady=signal.delay >= 0,
+            is_uniform=False,
+        )
+        stream.computed(signal)
+    value = Reshape(_with_dim(new, axis, stream.frames(signal.rate)))(signal.value)
+    return replace(signal, value=value, axis=axis, length=new[axis])
+
+
+def _with_dim(shape: Shape, axis: int, dim: Dim) -> Shape:
+    return (*shape[:axis], dim, *shape[axis + 1 :])

@@ -1,0 +1,123 @@
+"""What is known of each streamed tensor, and the histories that shift it in time."""
+
+from dataclasses import dataclass, field, replace
+
+from wavekiln.ir import Value
+from wavekiln.ir.interface import TIME
+from wavekiln.primitives import History, Padding, Slice, Window
+from wavekiln.symbolic import Dim, Shape, Symbol, evaluate, slope, symbols_in
+
+
+class UnstreamableError(Exception):
+    """Says why, to follow the node's name."""
+
+
+class HopTooShortError(Exception):
+    def __init__(self, factor: int) -> None:
+        self.factor = factor
+
+
+@dataclass(frozen=True)
+class Signal:
+    """Offline frame `t` is at stream position `t + delay`; other positions hold junk."""
+
+    value: Value  # this call's frames
+    axis: int
+    rate: int  # frames per hop
+    delay: int
+    length: Dim  # offline
+    padding: Padding | None = None  # still to be applied, by the next history
+    is_steady: bool = True  # its frames before position 0 are all equal
+    is_uniform: bool = False  # all its frames are, so any delay suits it
+
+    @property
+    def earliest(self) -> int:
+        """The least delay at which its first frame is known."""
+        padding = self.padding
+        if padding is None or padding.mode == "constant" or self.delay >= padding.start:
+            return self.delay
+        return padding.start + padding.before * (padding.mode == "reflect")
+
+
+@dataclass
+class Stream:
+    """The graph of one call, while it is being made."""
+
+    hop: int
+    hops: Symbol
+    warm_up: int = 0
+    old_states: list[Value] = field(default_factory=list)
+    new_states: list[Value] = field(default_factory=list)
+    is_in_region: bool = False
+
+    def frames(self, rate: int) -> Dim:
+        """How many a tensor has in one call."""
+        return rate * (1 if self.hops.high == 1 else self.hops.dim)
+
+    def rate_of(self, length: Dim) -> int:
+        rate = slope(length, TIME) * self.hop
+        if rate <= 0:
+            raise UnstreamableError("its length does not grow steadily with the signal's")
+        if rate.denominator > 1:
+            raise HopTooShortError(rate.denominator)
+        return int(rate)
+
+    def computed(self, signal: Signal) -> Signal:
+        """Notes that frames before position 0 have to be worked out ahead of the signal."""
+        if signal.padding is None and not signal.is_uniform:
+            self.warm_up = max(self.warm_up, -(signal.delay // signal.rate))
+        return signal
+
+    def recall(self, signal: Signal, keep: int) -> Value:
+        """This call's frames after the `keep` before them, with padding in place of junk."""
+        padding, axis, frames = signal.padding, signal.axis, self.frames(signal.rate)
+        view = signal.value.primitive
+        if isinstance(view, Window) and view.axis != axis and axis < signal.value.rank - 1:
+            # Windows along another axis repeat elements, so keep what they were cut from.
+            return view(self.recall(replace(signal, value=signal.value.node.inputs[0]), keep))
+        kept = max(keep, _reach(padding))
+        value = signal.value
+        if kept or padding:
+            if self.is_in_region:
+                raise UnstreamableError("it looks along time inside a loop over another axis")
+            value = History(axis, kept, signal.rate, padding, signal.is_steady)(value)
+        return value if kept == keep else Slice(axis, kept - keep, keep + frames)(value)
+
+    def delayed(self, signal: Signal, delay: int) -> Signal:
+        """With its padding applied."""
+        if signal.is_uniform or (delay == signal.delay and signal.padding is None):
+            return replace(signal, delay=delay)
+        recalled = self.recall(signal, delay - signal.delay)
+        value = Slice(signal.axis, 0, self.frames(signal.rate))(recalled)
+        return self.computed(replace(signal, value=value, delay=delay, padding=None))
+
+    def aligned(self, signals: list[Signal]) -> list[Signal]:
+        """All at the delay of the latest."""
+        if len({signal.rate for signal in signals}) > 1:
+            raise UnstreamableError("its operands run at different rates")
+        delay = max((x.earliest for x in signals if not x.is_uniform), default=0)
+        return [self.delayed(signal, delay) for signal in signals]
+
+    def delay_to_know_end(self, signal: Signal) -> int:
+        """The least delay at which no position past the end comes before the flush."""
+        hops = int(TIME.low)
+        return hops * signal.rate - evaluate(signal.length, {TIME: hops * self.hop})
+
+
+def time_axes(shape: Shape) -> list[int]:
+    return [axis for axis, dim in enumerate(shape) if TIME in symbols_in(dim)]
+
+
+def fixed(dim: Dim, reason: str) -> int:
+    if not isinstance(dim, int):
+        raise UnstreamableError(reason)
+    return dim
+
+
+def _reach(padding: Padding | None) -> int:
+    """How many past frames it takes to make the padding."""
+    if padding is None or padding.mode == "constant":
+        return 0
+    return (
+        max(padding.before, 1) if padding.mode == "edge" else 2 * max(padding.before, padding.after)
+    )

@@ -1,0 +1,44 @@
+"""The rearrangement of weights for one kernel. It only ever runs at compile time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wavekiln.ir import Array, Primitive, TensorType
+
+
+@dataclass(frozen=True)
+class Pack(Primitive):
+    """A view of the operand, cut into tiles of `widths` that are padded with zeros.
+
+    The result's axes count the tiles, then follow `inner` within one.
+    """
+
+    dims: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    widths: tuple[int, ...]
+    inner: tuple[int, ...]
+
+    @property
+    def counts(self) -> list[int]:
+        return [-(-dim // width) for dim, width in zip(self.dims, self.widths, strict=True)]
+
+    def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        shape = (*self.counts, *(self.widths[axis] for axis in self.inner))
+        return (TensorType(inputs[0].dtype, shape),)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        source, rank = np.ascontiguousarray(inputs[0]), len(self.dims)
+        strides = [stride * source.itemsize for stride in self.strides]
+        view = np.ndarray(self.dims, source.dtype, source, self.offset * source.itemsize, strides)
+        split = np.zeros(
+            [n for pair in zip(self.counts, self.widths, strict=True) for n in pair], source.dtype
+        )
+        padded = split.reshape(
+            [n * width for n, width in zip(self.counts, self.widths, strict=True)]
+        )
+        padded[tuple(map(slice, self.dims))] = view
+        units = [axis for axis in range(rank) if axis not in self.inner]
+        order = [*range(0, 2 * rank, 2), *(2 * axis + 1 for axis in (*units, *self.inner))]
+        return split.transpose(order).reshape([*self.counts, *(self.widths[a] for a in self.inner)])

@@ -1,0 +1,129 @@
+/* What the generated code and the runtime know of each other. */
+#ifndef MODEL_PROGRAM_H
+#define MODEL_PROGRAM_H
+
+#include "model_interface.h"
+
+/* Declared here because a freestanding compiler has no <string.h>. */
+void *(memcpy)(void *, const void *, size_t);
+void *(memmove)(void *, const void *, size_t);
+void *(memset)(void *, int, size_t);
+int (memcmp)(const void *, const void *, size_t);
+
+#if defined(__GNUC__) && (defined(__ELF__) || defined(__APPLE__))
+#define WK_PRIVATE __attribute__((visibility("hidden")))
+#else
+#define WK_PRIVATE
+#endif
+
+#define WK_TRY(step)                              \
+    do {                                          \
+        const wk_status failure = (step);         \
+        if (failure != WK_OK) return failure;     \
+    } while (0)
+
+/* ---- The program: constant ---- */
+
+/* An open dim binds the size with the number `symbol`; a fixed one has -1. */
+typedef struct { int64_t low, high; int32_t symbol; } wk_dim;
+
+typedef struct {
+    wk_tensor_info info;
+    wk_dim dims[8];
+    /* A streamed tensor is `rows` rows of frames. */
+    int64_t rate, delay, rows, frame_bytes;
+    size_t queue;   /* less than a hop of frames, waiting */
+    size_t staging; /* a block of input frames */
+} wk_port;
+
+enum { WK_PAD_CONSTANT, WK_PAD_EDGE, WK_PAD_REFLECT };
+
+/* A history: rows that slide through memory together. Lengths are in bytes. */
+typedef struct {
+    size_t offset, remembered_offset;
+    ptrdiff_t rows, frame, pitch, keep, travel;
+    ptrdiff_t remembered; /* of each row after the warm-up; a reset repeats it */
+    /* In frames: the rate per hop, the position of the signal's start, and its padding. */
+    int64_t rate, start, before, after;
+    unsigned char mode, fill_bytes, fill[8];
+} wk_ring;
+
+typedef struct wk_run wk_run;
+
+typedef struct {
+    wk_status (*run)(wk_run *run);
+    unsigned char architecture[16];
+    size_t weights_bytes, instance_bytes, memory_bytes, carried_bytes;
+    const wk_port *inputs, *outputs;
+    const wk_ring *rings;
+    int32_t input_count, output_count, ring_count, size_count, slot_count;
+    int32_t sound_input; /* -1 unless `process` applies */
+    int64_t hop, block;  /* in input frames; zero unless it streams */
+    int64_t warm_up;     /* in hops */
+    int32_t is_remembered;
+    size_t remembered_carries;
+} wk_program;
+
+WK_PRIVATE extern const wk_program model_wk_program;
+
+/* ---- An instance ---- */
+
+/* The first sizes of a streaming program. */
+enum { WK_HOPS, WK_POSITION, WK_LENGTH };
+
+typedef struct { const void *data; wk_shape shape; int32_t is_set; } wk_input;
+typedef struct { void *data; wk_shape shape; int64_t end; } wk_output;
+typedef struct { void *data, *allocation; size_t capacity; } wk_slot;
+
+struct wk_run {
+    const unsigned char *weights;
+    unsigned char *memory;
+    const void **inputs;
+    wk_output *outputs;
+    wk_slot *slots;
+    int64_t *sizes, *cursors;
+    wk_hooks hooks;
+    const char *problem;
+};
+
+struct model_wk_instance {
+    wk_run run;
+    wk_input *given;
+    int64_t queued; /* input frames that do not make a hop yet */
+    int32_t has_outputs, is_ended;
+};
+
+/* The compiler sets this much aside for each, whatever the size of a pointer. */
+typedef char wk_instance_fits[sizeof(model_t) <= 256 ? 1 : -1];
+typedef char wk_input_fits[sizeof(wk_input) + sizeof(void *) <= 128 ? 1 : -1];
+typedef char wk_output_fits[sizeof(wk_output) <= 128 ? 1 : -1];
+typedef char wk_slot_fits[sizeof(wk_slot) <= 32 ? 1 : -1];
+
+static inline wk_status wk_stop(wk_run *run, wk_status status, const char *problem) {
+    run->problem = problem;
+    return status;
+}
+
+static inline void wk_mark(wk_run *run, int32_t kernel) {
+    if (run->hooks.mark) run->hooks.mark(run->hooks.user, kernel);
+}
+
+static inline int64_t wk_least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t wk_most(int64_t a, int64_t b) { return a > b ? a : b; }
+
+/* Runs the program once, with denormals flushed. */
+WK_PRIVATE wk_status model_wk_execute(wk_run *run);
+/* `bytes` is a double so that no product of dims can overflow. */
+WK_PRIVATE wk_status model_wk_reserve(wk_run *run, int32_t slot, double bytes);
+
+WK_PRIVATE wk_status model_wk_start_stream(model_t *self);
+WK_PRIVATE wk_status model_wk_push(model_t *self);
+
+WK_PRIVATE void model_wk_clear_histories(wk_run *run);
+WK_PRIVATE void model_wk_remember_histories(wk_run *run);
+WK_PRIVATE void model_wk_restore_histories(wk_run *run);
+WK_PRIVATE void model_wk_advance_histories(wk_run *run);
+/* `end` is the stream position after the signal's last frame. */
+WK_PRIVATE void model_wk_mask_history(wk_run *run, int32_t ring, int64_t end);
+
+#endif

@@ -1,0 +1,189 @@
+/* A bundle's functions in the packed convention, for Python.
+ *
+ * Only the public C interface is used, so that bundles of every earlier release keep working.
+ * Each function but `size` takes the instance's memory first.
+ */
+#define _POSIX_C_SOURCE 199309L
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "model_interface.h"
+#include "wk_packed.h"
+
+/* The start of the memory that Python holds; the instance follows. */
+typedef struct {
+    model_t *model;
+    double *seconds, last_mark; /* per kernel, while profiling */
+    int64_t kernel_count;
+    double quick_elements; /* a call with at most this many keeps the GIL */
+    int is_busy;
+} holder;
+
+static int fail(wk_packed_call *call, holder *self, wk_status status) {
+    const int kind = status == WK_OUT_OF_MEMORY ? WK_PACKED_ERROR : WK_PACKED_INPUT_ERROR;
+    return wk_fail(call, kind, model_problem(self->model));
+}
+
+static int read_holder(wk_packed_call *call, holder **self) {
+    const wk_packed_tensor *memory;
+    WK_PACKED_TRY(wk_read_writable_tensor(call, wk_arg(call, 0), &memory));
+    if (memory->rank != 1 || (size_t)memory->dims[0] < sizeof(holder) + model_size())
+        return wk_fail(call, WK_PACKED_VALUE_ERROR, "the instance's memory is too small");
+    *self = memory->data;
+    if ((*self)->is_busy) return wk_fail(call, WK_PACKED_ERROR, "another thread is using this stream");
+    return WK_PACKED_OK;
+}
+
+/* Reads a dense tensor of the type that `info` asks for, and counts its elements. */
+static int read_dense(wk_packed_call *call, int32_t place, const wk_tensor_info *info,
+                      const wk_packed_tensor **tensor, int64_t *elements) {
+    int is_dense = 1;
+    WK_PACKED_TRY(wk_read_tensor(call, wk_arg(call, place), tensor));
+    *elements = 1;
+    for (int32_t axis = (*tensor)->rank; axis-- > 0; *elements *= (*tensor)->dims[axis])
+        is_dense &= (*tensor)->dims[axis] == 1 || (*tensor)->strides[axis] == *elements;
+    if (wk_has_dtype(*tensor, info->family, info->bits) && (is_dense || !*elements) && (*tensor)->rank <= 8)
+        return WK_PACKED_OK;
+    return wk_fail(call, WK_PACKED_INPUT_ERROR, "expected a dense array of the model's type");
+}
+
+/* Arguments from `place` on are the inputs, in order; null leaves one as it is. */
+static int set_inputs(wk_packed_call *call, holder *self, int32_t place, int64_t *total) {
+    const wk_tensor_info *info;
+    for (int32_t i = 0; place + i < call->count && (info = model_input_info(i)); i++) {
+        const wk_packed_tensor *tensor;
+        int64_t elements;
+        wk_shape shape;
+        wk_status status;
+        if (wk_is(wk_arg(call, place + i), WK_KIND_NULL)) continue;
+        WK_PACKED_TRY(read_dense(call, place + i, info, &tensor, &elements));
+        shape.rank = tensor->rank;
+        for (int32_t axis = 0; axis < shape.rank; axis++) shape.dims[axis] = tensor->dims[axis];
+        if ((status = model_set_input(self->model, info->name, tensor->data, &shape))) return fail(call, self, status);
+        *total += elements;
+    }
+    return WK_PACKED_OK;
+}
+
+static int return_outputs(wk_packed_call *call, holder *self) {
+    wk_packed_value *items;
+    int32_t count = 0;
+    while (model_output_info(count)) count++;
+    WK_PACKED_TRY(wk_make_container(call, WK_CONTAINER_TUPLE, count, &items, &call->result));
+    for (int32_t i = 0; i < count; i++) {
+        const wk_tensor_info *info = model_output_info(i);
+        const wk_packed_dtype dtype = {(uint8_t)info->family, (uint8_t)info->bits};
+        const void *data;
+        wk_shape shape;
+        const wk_status status = model_get_output(self->model, info->name, &data, &shape);
+        if (status) return fail(call, self, status);
+        WK_PACKED_TRY(wk_make_tensor(call, data, dtype, shape.rank, shape.dims, &items[i]));
+    }
+    return WK_PACKED_OK;
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static void begin_work(wk_packed_call *call, holder *self, int64_t elements) {
+    self->is_busy = (double)elements > self->quick_elements;
+    if (self->is_busy) call->host->release_gil(call);
+    if (self->seconds) self->last_mark = now();
+}
+
+static void end_work(wk_packed_call *call, holder *self) {
+    if (self->is_busy) call->host->retake_gil(call);
+    self->is_busy = 0;
+}
+
+static void *allocate(void *user, size_t size) { return (void)user, malloc(size); }
+static void release(void *user, void *memory) { (void)user, free(memory); }
+
+static void mark(void *user, int32_t kernel) {
+    holder *self = user;
+    const double time = now();
+    if (kernel < self->kernel_count) self->seconds[kernel] += time - self->last_mark;
+    self->last_mark = time;
+}
+
+WK_PACKED_EXPORT int wk_size(wk_packed_call *call) {
+    return wk_return(call, wk_pack_int((int64_t)(sizeof(holder) + model_size())));
+}
+
+/* (memory, weights, quick_elements, seconds per kernel or null) -> the status */
+WK_PACKED_EXPORT int wk_init(wk_packed_call *call) {
+    holder *self;
+    const wk_packed_tensor *weights, *seconds;
+    wk_status status;
+    WK_PACKED_TRY(read_holder(call, &self));
+    WK_PACKED_TRY(wk_read_tensor(call, wk_arg(call, 1), &weights));
+    WK_PACKED_TRY(wk_read_float(call, wk_arg(call, 2), &self->quick_elements));
+    WK_PACKED_TRY(wk_read_optional_tensor(call, wk_arg(call, 3), &seconds));
+    self->seconds = seconds ? seconds->data : NULL;
+    self->kernel_count = seconds ? seconds->dims[0] : 0;
+    begin_work(call, self, INT64_MAX);
+    status = model_init(&self->model, self + 1, model_size(), weights->data, (size_t)weights->dims[0]);
+    end_work(call, self);
+    if (status == WK_OK) {
+        const wk_hooks hooks = {self, allocate, release, mark};
+        model_set_hooks(self->model, &hooks);
+    }
+    return wk_return(call, wk_pack_int(status));
+}
+
+WK_PACKED_EXPORT int wk_close(wk_packed_call *call) {
+    holder *self;
+    WK_PACKED_TRY(read_holder(call, &self));
+    model_close(self->model);
+    return WK_PACKED_OK;
+}
+
+WK_PACKED_EXPORT int wk_reset(wk_packed_call *call) {
+    holder *self;
+    WK_PACKED_TRY(read_holder(call, &self));
+    model_reset(self->model);
+    return WK_PACKED_OK;
+}
+
+static int run_or_flush(wk_packed_call *call, wk_status (*work)(model_t *)) {
+    holder *self;
+    int64_t elements = 1;
+    wk_status status;
+    WK_PACKED_TRY(read_holder(call, &self));
+    WK_PACKED_TRY(set_inputs(call, self, 1, &elements));
+    begin_work(call, self, elements);
+    status = work(self->model);
+    end_work(call, self);
+    return status ? fail(call, self, status) : return_outputs(call, self);
+}
+
+/* (memory, inputs...) -> outputs */
+WK_PACKED_EXPORT int wk_run_once(wk_packed_call *call) { return run_or_flush(call, model_run); }
+WK_PACKED_EXPORT int wk_flush(wk_packed_call *call) { return run_or_flush(call, model_flush); }
+
+/* (memory, input channels, output channels, in, out, inputs...) */
+WK_PACKED_EXPORT int wk_process(wk_packed_call *call) {
+    static const wk_tensor_info sound = {"", WK_FLOAT, 32, 0, 0};
+    holder *self;
+    const wk_packed_tensor *in, *out;
+    int64_t in_channels, out_channels, in_elements, out_elements, frames;
+    WK_PACKED_TRY(read_holder(call, &self));
+    WK_PACKED_TRY(wk_read_int(call, wk_arg(call, 1), &in_channels));
+    WK_PACKED_TRY(wk_read_int(call, wk_arg(call, 2), &out_channels));
+    WK_PACKED_TRY(read_dense(call, 3, &sound, &in, &in_elements));
+    WK_PACKED_TRY(read_dense(call, 4, &sound, &out, &out_elements));
+    frames = in->rank ? in->dims[0] : 0;
+    if (in_elements != frames * in_channels || out_elements != frames * out_channels || !out->writable)
+        return wk_fail(call, WK_PACKED_INPUT_ERROR, "the samples have the wrong shape");
+    WK_PACKED_TRY(set_inputs(call, self, 5, &in_elements));
+    if (!frames) return WK_PACKED_OK;
+    begin_work(call, self, in_elements);
+    model_process(self->model, in->data, out->data, (size_t)frames);
+    end_work(call, self);
+    return *model_problem(self->model) ? fail(call, self, WK_WRONG_ORDER) : WK_PACKED_OK;
+}

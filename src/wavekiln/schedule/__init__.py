@@ -1,0 +1,1 @@
+"""From a graph to a program: which loops run, in which order, over which memory."""

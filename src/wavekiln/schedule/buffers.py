@@ -1,0 +1,116 @@
+"""Memory that kernels read and write.
+
+A buffer's strides stay symbols until the layout stage, so views compose before anyone has decided
+which axis is contiguous. A reshape that merges two axes ties them: they must stay neighbours.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from wavekiln.ir import DType, Value
+from wavekiln.primitives import History
+from wavekiln.symbolic import Dim, Shape, Symbol, bounds, evaluate, substitute, symbols_in
+from wavekiln.tensor import Pattern
+
+# What an open dim is taken to be wherever speed, and never correctness, depends on it.
+TYPICAL_LENGTH = 128
+LONGEST_TYPICAL_LENGTH = 1024
+
+
+class Role(enum.Enum):
+    TEMPORARY = enum.auto()
+    INPUT = enum.auto()
+    OUTPUT = enum.auto()
+    WEIGHT = enum.auto()
+    STATE = enum.auto()
+    HISTORY = enum.auto()
+
+
+@dataclass(eq=False)
+class Buffer:
+    dtype: DType
+    shape: Shape
+    role: Role = Role.TEMPORARY
+    is_dense: bool = False  # row-major whatever the layout stage would prefer
+    is_mutable: bool = False  # some element is written again after it has been read
+    weight: Value | None = None
+    history: History | None = None
+    ties: set[int] = field(default_factory=set)  # axes that lie just outside the next one
+
+    def __post_init__(self) -> None:
+        free_axes = () if self.is_dense else [a for a, dim in enumerate(self.shape) if dim != 1]
+        self.stride_symbols = {axis: Symbol.fresh("stride") for axis in free_axes}
+        self.pattern = Pattern.dense(self.shape)
+        if free_axes:
+            symbols = [self.stride_symbols.get(axis) for axis in range(len(self.shape))]
+            self.pattern = Pattern(self.shape, (s.dim if s else 0 for s in symbols))
+
+    def runs(self) -> list[tuple[int, ...]]:
+        """The axes of more than one element, with tied ones together."""
+        runs: list[tuple[int, ...]] = []
+        for axis in self.stride_symbols:
+            is_tied = bool(runs) and runs[-1][-1] in self.ties
+            runs.append((*runs.pop(), axis) if is_tied else (axis,))
+        return runs
+
+    def in_row_major(self, pattern: Pattern) -> Pattern:
+        """A pattern of this buffer as if that were dense; overlap is the same in any layout."""
+        strides = Pattern.dense(self.shape).strides
+        return pattern.substitute({s: strides[axis] for axis, s in self.stride_symbols.items()})
+
+
+class Reshaper:
+    """Reshapes patterns of buffers, and ties their axes only once all have succeeded."""
+
+    def __init__(self) -> None:
+        self._ties: list[tuple[Buffer, int]] = []
+
+    def reshape(
+        self, buffer: Buffer | None, pattern: Pattern, dims: Sequence[Dim]
+    ) -> Pattern | None:
+        if buffer is None:
+            return pattern.reshape(dims)
+        return pattern.reshape(dims, lambda outer, inner: self._can_equal(buffer, outer, inner))
+
+    def commit(self) -> None:
+        for buffer, axis in self._ties:
+            buffer.ties.add(axis)
+
+    def _can_equal(self, buffer: Buffer, outer: Dim, inner: Dim) -> bool:
+        if outer == inner:
+            return True
+        mentioned = set(symbols_in(outer, inner))
+        involved = [axis for axis, s in buffer.stride_symbols.items() if s in mentioned]
+        axes = [a for a in buffer.stride_symbols if involved and involved[0] <= a <= involved[-1]]
+        if len(axes) < 2 or (buffer.history and buffer.history.axis in axes[1:]):
+            return False  # a history's rows are longer than its time axis
+        tied: dict[Symbol, Dim] = {}
+        stride: Dim = buffer.stride_symbols[axes[-1]].dim
+        for axis, following in zip(axes[-2::-1], axes[:0:-1], strict=True):
+            tied[buffer.stride_symbols[axis]] = stride = stride * buffer.shape[following]
+        if substitute(outer - inner, tied) != 0:
+            return False
+        self._ties.extend((buffer, axis) for axis in axes[:-1])
+        return True
+
+
+def largest(dim: Dim) -> int | None:
+    """The upper bound, if there is one."""
+    high = bounds(dim)[1]
+    return None if math.isinf(high) else max(int(high), 0)
+
+
+@lru_cache(maxsize=1 << 12)
+def typical(dim: Dim) -> int:
+    guesses = {
+        symbol: int(max(symbol.low, min(symbol.high, LONGEST_TYPICAL_LENGTH)))
+        if math.isfinite(symbol.high)
+        else TYPICAL_LENGTH
+        for symbol in symbols_in(dim)
+    }
+    return evaluate(dim, guesses)

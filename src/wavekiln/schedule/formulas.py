@@ -1,0 +1,227 @@
+"""What a kernel computes for one element: a small tree whose leaves are strided accesses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from wavekiln.ir import DType
+from wavekiln.schedule.buffers import Buffer
+from wavekiln.symbolic import Dim, Shape
+from wavekiln.tensor import Pattern
+
+BOOL, FLOAT32, INT64 = np.dtype(bool), np.dtype(np.float32), np.dtype(np.int64)
+
+COSTLY_FUNCTIONS = {"div": 4, "sqrt": 4, "exp": 14, "log": 20, "tanh": 14, "sigmoid": 18,
+                    "erf": 18, "sin": 22, "cos": 22}  # fmt: skip
+VECTOR_FUNCTIONS = {"add", "sub", "mul", "neg", "abs", "max", "min", "floor", "ceil", "rint",
+                    "eq", "lt", "le", "where", *COSTLY_FUNCTIONS}  # fmt: skip
+MASK_FUNCTIONS = {"and", "or", "xor", "not"}
+
+
+class _Tree:
+    @cached_property
+    def digest(self) -> int:
+        """Hashing a tree anew at every level would take quadratic time."""
+        return hash(tuple(getattr(self, field.name) for field in fields(self)))  # type: ignore[arg-type]
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return ()
+
+    @cached_property
+    def size(self) -> int:
+        return 1 + sum(child.size for child in self.children)
+
+    @cached_property
+    def axes(self) -> frozenset[int]:
+        """The axes of the loop nest along which the value changes."""
+        return frozenset[int]().union(*(child.axes for child in self.children))
+
+
+@dataclass(frozen=True)
+class Literal(_Tree):
+    text: str  # as text, so that NaN equals itself and -0.0 differs from 0.0
+    dtype: DType
+
+    @staticmethod
+    def of(number: object, dtype: DType) -> Literal:
+        with np.errstate(over="ignore"):
+            return Literal(repr(np.array(number, dtype).item()), dtype)
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Adds `index * stride` to an address, after checking the index against `length`."""
+
+    index: Formula
+    length: Dim
+    stride: Dim
+
+
+@dataclass(frozen=True)
+class Access(_Tree):
+    """The element at the pattern's index, or that index itself if there is no buffer.
+
+    The pattern spans the kernel's axes, then those of the reduction around it.
+    """
+
+    buffer: Buffer | None
+    pattern: Pattern
+    lookups: tuple[Lookup, ...] = ()
+    tile_strides: Shape | None = None  # within one register tile, for packed weights
+
+    def __hash__(self) -> int:
+        return self.digest
+
+    @staticmethod
+    def whole(buffer: Buffer) -> Access:
+        return Access(buffer, buffer.pattern)
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype if self.buffer else INT64
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return tuple(lookup.index for lookup in self.lookups)
+
+    @cached_property
+    def axes(self) -> frozenset[int]:
+        own = frozenset(axis for axis, stride in enumerate(self.pattern.strides) if stride != 0)
+        return own.union(*(child.axes for child in self.children))
+
+    def viewed(self, pattern: Pattern) -> Access:
+        return replace(self, pattern=pattern)
+
+
+@dataclass(frozen=True)
+class Apply(_Tree):
+    function: str  # of the elementwise primitive, or "cast"
+    operands: tuple[Formula, ...]
+    dtype: DType
+
+    def __hash__(self) -> int:
+        return self.digest
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return self.operands
+
+
+@dataclass(frozen=True)
+class Reduction(_Tree):
+    """`initial` combined with `body` at every index of `extents`. The body holds no reduction."""
+
+    function: str
+    extents: Shape
+    body: Formula
+    initial: Formula
+    rank: int  # of the kernel; the reduced axes follow
+
+    def __hash__(self) -> int:
+        return self.digest
+
+    @property
+    def dtype(self) -> DType:
+        return self.body.dtype
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return (self.initial, self.body)
+
+    @cached_property
+    def axes(self) -> frozenset[int]:
+        return frozenset(a for a in self.body.axes | self.initial.axes if a < self.rank)
+
+
+Formula: TypeAlias = Literal | Access | Apply | Reduction
+
+
+def walk(formula: Formula, into_bodies: bool = True) -> Iterator[Formula]:
+    """Each distinct part once, operands first."""
+    seen: set[Formula] = set()
+
+    def visit(part: Formula) -> Iterator[Formula]:
+        if part not in seen:
+            seen.add(part)
+            is_closed = isinstance(part, Reduction) and not into_bodies
+            for child in part.children[:1] if is_closed else part.children:
+                yield from visit(child)
+            yield part
+
+    return visit(formula)
+
+
+def accesses(formula: Formula, into_bodies: bool = True) -> list[Access]:
+    return [part for part in walk(formula, into_bodies) if isinstance(part, Access)]
+
+
+def reductions(formula: Formula) -> list[Reduction]:
+    return [part for part in walk(formula, into_bodies=False) if isinstance(part, Reduction)]
+
+
+def has_reduction(formula: Formula) -> bool:
+    return isinstance(formula, Reduction) or any(map(has_reduction, formula.children))
+
+
+def transform(formula: Formula, change: Callable[[Formula], Formula]) -> Formula:
+    """Rebuilt from the leaves up."""
+    match formula:
+        case Access(lookups=lookups) if lookups:
+            lookups = tuple(replace(x, index=transform(x.index, change)) for x in lookups)
+            formula = replace(formula, lookups=lookups)
+        case Apply(function, operands, dtype):
+            formula = Apply(function, tuple(transform(x, change) for x in operands), dtype)
+        case Reduction(function, extents, body, initial, rank):
+            formula = Reduction(
+                function, extents, transform(body, change), transform(initial, change), rank
+            )
+    return change(formula)
+
+
+def map_accesses(formula: Formula, change: Callable[[Access], Access]) -> Formula:
+    return transform(formula, lambda part: change(part) if isinstance(part, Access) else part)
+
+
+def map_space(
+    formula: Formula, rank: int, new_rank: int, view: Callable[[Access], Pattern]
+) -> Formula:
+    """The formula seen through a view of its first `rank` axes; reduced axes stay at the end."""
+
+    def change(part: Formula) -> Formula:
+        if isinstance(part, Reduction):
+            return replace(part, rank=new_rank)
+        if not isinstance(part, Access):
+            return part
+        dims, strides, offset = part.pattern.dims, part.pattern.strides, part.pattern.offset
+        if len(dims) == rank:
+            return part.viewed(view(part))
+        front = view(part.viewed(Pattern(dims[:rank], strides[:rank], offset)))
+        return part.viewed(front.extended(dims[rank:], strides[rank:]))
+
+    return transform(formula, change)
+
+
+def is_vector_step(formula: Formula) -> bool:
+    """Whether the vector layer can do this one step, whatever its operands are made of."""
+    match formula:
+        case Apply(function, operands, _):
+            kind = operands[-1].dtype
+            return function in (
+                VECTOR_FUNCTIONS if kind == FLOAT32 else MASK_FUNCTIONS if kind == BOOL else ()
+            )
+        case Literal():
+            return formula.dtype in (FLOAT32, BOOL)
+    return formula.dtype == FLOAT32
+
+
+def is_vectorizable(formula: Formula, axis: int | None = None) -> bool:
+    """Along `axis`, or along any. What does not change along the axis may stay scalar."""
+    if axis is not None and axis not in formula.axes:
+        return True
+    return is_vector_step(formula) and all(is_vectorizable(x, axis) for x in formula.children)

@@ -1,0 +1,133 @@
+"""Turns a graph into steps. Views compose and elementwise work fuses on the way."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from wavekiln import primitives
+from wavekiln.ir import Graph, Node, Value
+from wavekiln.primitives.known import uniform_constant
+from wavekiln.schedule import rules
+from wavekiln.schedule.buffers import Buffer, Role
+from wavekiln.schedule.builder import Lazy, StepBuilder
+from wavekiln.schedule.formulas import Access, Literal
+from wavekiln.schedule.fusion import stored_values
+from wavekiln.schedule.steps import Bind, Choice, Loop, Program
+from wavekiln.symbolic import Symbol, dim_max
+
+
+def lower(graph: Graph, states: int = 0) -> Program:
+    """The last `states` outputs of the graph become its last inputs for the next run."""
+    builder = StepBuilder()
+    given, returned = len(graph.inputs) - states, len(graph.outputs) - states
+    inputs = [Buffer(x.dtype, x.shape, Role.INPUT, is_dense=True) for x in graph.inputs[:given]]
+    kept = [Buffer(x.dtype, x.shape, Role.STATE, is_mutable=True) for x in graph.inputs[given:]]
+    results = _Lowering(builder).run(graph, [Lazy.of(Access.whole(x)) for x in inputs + kept])
+    builder.origin = ""
+    outputs = [Buffer(x.dtype, x.shape, Role.OUTPUT, is_dense=True) for x in results[:returned]]
+    for result, output in zip(results, outputs, strict=False):
+        builder.copied(result, output)
+    _update(builder, [Access.whole(state) for state in kept], results[returned:])
+    return Program(tuple(builder.steps), tuple(inputs), tuple(outputs))
+
+
+def _update(builder: StepBuilder, carries: Sequence[Access], values: Sequence[Lazy]) -> None:
+    """All new values are computed first, since each may read any old one."""
+    fresh = [Lazy.of(builder.copied(value)) for value in values]
+    for value, carry in zip(fresh, carries, strict=True):
+        builder.store(value, carry)
+
+
+class _Lowering:
+    def __init__(self, builder: StepBuilder) -> None:
+        self.builder = builder
+        self.statics: dict[Value, Lazy] = {}
+
+    def run(self, graph: Graph, arguments: Sequence[Lazy]) -> list[Lazy]:
+        tensors = dict(zip(graph.inputs, arguments, strict=True))
+        stored = stored_values(graph)
+        for node in graph.nodes:
+            if node.is_static:
+                continue
+            operands = [tensors.get(value) or self.static(value) for value in node.inputs]
+            self.builder.origin = node.origin
+            is_private = [len(graph.users[value]) == 1 for value in node.inputs]
+            results = self.lower_node(node, operands, is_private)
+            for value, result in zip(node.outputs, results, strict=True):
+                tensors[value] = self.builder.computed(result) if value in stored else result
+        return [tensors.get(value) or self.static(value) for value in graph.outputs]
+
+    def static(self, value: Value) -> Lazy:
+        """A value that the compiler computes: a literal, or a view of the weights file."""
+        if value not in self.statics:
+            self.statics[value] = self.new_static(value)
+        return self.statics[value]
+
+    def new_static(self, value: Value) -> Lazy:
+        if isinstance(value.primitive, primitives.Iota):
+            return rules.lower_primitive(value.primitive, self.builder, [])
+        if (number := uniform_constant(value)) is not None:
+            return Lazy(Literal.of(number, value.dtype), value.shape)
+        if isinstance(value.primitive, primitives.View):
+            if view := rules.view_of(value.primitive, self.static(value.node.inputs[0])):
+                return view
+        buffer = Buffer(value.dtype, value.shape, Role.WEIGHT, is_dense=True, weight=value)
+        return Lazy.of(Access.whole(buffer))
+
+    def lower_node(self, node: Node, operands: list[Lazy], is_private: list[bool]) -> list[Lazy]:
+        match primitive := node.primitive:
+            case primitives.Scan():
+                return self.scan(primitive, operands)
+            case primitives.Branch():
+                return self.branch(primitive, node.outputs, operands)
+            case primitives.Measure(symbol):
+                self.builder.steps.append(Bind(symbol, self.builder.in_memory(operands[0])))
+                return []
+            case primitives.Require(margin, problem):
+                self.builder.check(margin, problem)
+                return []
+            case primitives.Elementwise() | primitives.Cast():
+                result = rules.elementwise(node, self.builder, operands, is_private)
+            case _:
+                result = rules.lower_primitive(primitive, self.builder, operands)
+        if result.is_leaf or not node.origin or node.origin in result.origins:
+            return [result]
+        return [replace(result, origins=(*result.origins, node.origin))]
+
+    def scan(self, scan: primitives.Scan, operands: list[Lazy]) -> list[Lazy]:
+        builder, index = self.builder, Symbol.fresh("step")
+        initial, sequences, invariants = scan.split(tuple(map(builder.computed, operands)))
+        carries = [builder.copied(x, Buffer(x.dtype, x.shape, is_mutable=True)) for x in initial]
+        emitted = scan.body.outputs[scan.carries :]
+        length = dim_max(scan.count, 0)
+        stacks = [Access.whole(Buffer(x.dtype, (length, *x.shape))) for x in emitted]
+        with builder.block() as body:
+            frames = [x.viewed(lambda pattern: pattern.select(0, index.dim)) for x in sequences]
+            results = self.run(scan.body, [*map(Lazy.of, carries), *frames, *invariants])
+            for result, stack in zip(results[scan.carries :], stacks, strict=True):
+                builder.store(result, stack.viewed(stack.pattern.select(0, index.dim)))
+            _update(builder, carries, results[: scan.carries])
+        condition = carries[0] if scan.trips else None
+        builder.steps.append(Loop(index, scan.first, scan.count, tuple(body), condition))
+        if scan.trips:
+            builder.steps.append(Bind(scan.trips, index.dim))
+            stacks = [x.viewed(x.pattern.stepped(0, 0, scan.trips.dim)) for x in stacks]
+        return [Lazy.of(x) for x in carries + stacks]
+
+    def branch(
+        self, branch: primitives.Branch, outputs: Sequence[Value], operands: list[Lazy]
+    ) -> list[Lazy]:
+        builder = self.builder
+        condition = builder.in_memory(operands[0])
+        arguments = [builder.computed(operand) for operand in operands[1:]]
+        joined = [Access.whole(Buffer(value.dtype, value.shape)) for value in outputs]
+        sides = []
+        for region in (branch.then, branch.otherwise):
+            with builder.block() as steps:
+                for result, whole in zip(self.run(region, arguments), joined, strict=True):
+                    for dim, own in zip(whole.pattern.dims, result.shape, strict=True):
+                        if not isinstance(dim, int) and dim.symbol in branch.open_dims:
+                            steps.append(Bind(dim.symbol, own))
+                    builder.store(result, whole.viewed(whole.pattern.broadcast(result.shape)))
+            sides.append(tuple(steps))
+        builder.steps.append(Choice(condition, *sides))
+        return [Lazy.of(whole) for whole in joined]

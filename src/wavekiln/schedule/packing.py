@@ -1,0 +1,66 @@
+"""Rearranges weights into the order in which their kernel reads them."""
+
+from dataclasses import replace
+from typing import cast
+
+from wavekiln.ir import Value
+from wavekiln.primitives.packing import Pack
+from wavekiln.schedule.buffers import Buffer, Role
+from wavekiln.schedule.formulas import Access, map_accesses
+from wavekiln.schedule.steps import Kernel, Tiling
+from wavekiln.symbolic import Dim, product, symbols_in
+from wavekiln.tensor import Pattern
+
+
+def can_pack(access: Access) -> bool:
+    if access.buffer is None or access.buffer.role is not Role.WEIGHT or access.lookups:
+        return False
+    pattern = _own_elements(access.pattern)
+    if any(symbols_in(*pattern.dims, *pattern.strides, pattern.offset)):
+        return False
+    return 0 < cast(int, pattern.size) <= cast(int, access.buffer.pattern.size)
+
+
+class Packer:
+    """Kernels that read one weight in the same order share its packed form."""
+
+    def __init__(self) -> None:
+        self._packed: dict[tuple[Value, Pack], Buffer] = {}
+
+    def pack(self, kernel: Kernel) -> Kernel:
+        def change(access: Access) -> Access:
+            return self._packed_access(access, kernel.tiling) if can_pack(access) else access
+
+        return kernel.map(lambda formula: map_accesses(formula, change))
+
+    def _packed_access(self, access: Access, tiling: Tiling) -> Access:
+        assert access.buffer and access.buffer.weight
+        axes, own = sorted(access.axes), _own_elements(access.pattern)
+        inner = [axis for axis in (tiling.row_axis, tiling.vector_axis) if axis in axes]
+        pack = Pack(
+            cast(tuple[int, ...], own.dims),
+            cast(tuple[int, ...], own.strides),
+            cast(int, own.offset),
+            tuple(tiling.width(axis) for axis in axes),
+            tuple(axes.index(axis) for axis in inner),
+        )
+        key = (access.buffer.weight, pack)
+        if key not in self._packed:
+            value = pack(access.buffer.weight)
+            self._packed[key] = replace(access.buffer, shape=value.shape, weight=value)
+        buffer = self._packed[key]
+
+        # A loop counts elements, and always stops at the start of a tile.
+        extents = [product(buffer.shape[axis + 1 :]) for axis in range(len(buffer.shape))]
+        strides: list[Dim] = [0] * access.pattern.rank
+        for axis, extent in zip(axes, extents, strict=False):
+            strides[axis] = extent // tiling.width(axis)
+        tile_strides = list(strides)
+        for axis, extent in zip(inner, extents[len(axes) :], strict=True):
+            tile_strides[axis] = extent
+        return Access(buffer, Pattern(access.pattern.dims, strides), (), tuple(tile_strides))
+
+
+def _own_elements(pattern: Pattern) -> Pattern:
+    """Without the axes along which it repeats."""
+    return pattern.permute([axis for axis, stride in enumerate(pattern.strides) if stride != 0])

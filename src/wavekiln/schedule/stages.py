@@ -1,0 +1,33 @@
+"""The stages of scheduling, in order."""
+
+from dataclasses import dataclass, replace
+
+from wavekiln.ir import Graph
+from wavekiln.schedule.buffers import Buffer
+from wavekiln.schedule.costs import Machine
+from wavekiln.schedule.layout import Layout, lay_out
+from wavekiln.schedule.lowering import lower
+from wavekiln.schedule.memory import MemoryPlan, plan_memory
+from wavekiln.schedule.packing import Packer
+from wavekiln.schedule.placement import place_producers
+from wavekiln.schedule.steps import Kernel, Program, Step, map_steps
+from wavekiln.schedule.tiling import tile
+
+
+@dataclass(frozen=True)
+class Schedule:
+    program: Program
+    layouts: dict[Buffer, Layout]
+    memory: MemoryPlan
+
+
+def schedule(graph: Graph, machine: Machine, states: int = 0) -> Schedule:
+    program = place_producers(lower(graph, states))
+    program, layouts = lay_out(program, machine)
+    packer = Packer()
+
+    def tiled(step: Step) -> Step:
+        return packer.pack(tile(step, machine)) if isinstance(step, Kernel) else step
+
+    program = replace(program, steps=map_steps(program.steps, tiled))
+    return Schedule(program, layouts, plan_memory(program, layouts))

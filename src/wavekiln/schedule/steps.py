@@ -1,0 +1,144 @@
+"""A program: the steps that one run takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias, cast
+
+from wavekiln.schedule.buffers import Buffer
+from wavekiln.schedule.formulas import Access, Formula, accesses, map_accesses
+from wavekiln.symbolic import Dim, Shape, Symbol
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How a kernel's loops are cut into register tiles of `rows` by `vectors` vectors."""
+
+    lanes: int = 1
+    vector_axis: int | None = None  # past the kernel's rank, it is a reduced axis
+    vectors: int = 1
+    row_axis: int | None = None
+    rows: int = 1
+    chains: int = 1  # partial sums per element, to hide the latency of each step
+
+    def width(self, axis: int) -> int:
+        if axis == self.vector_axis:
+            return self.vectors * self.lanes
+        return self.rows if axis == self.row_axis else 1
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Stores `value` at every index of `store`, with one loop per axis, the first outermost."""
+
+    store: Access
+    value: Formula
+    origins: tuple[str, ...] = ()
+    tiling: Tiling = Tiling()
+
+    @property
+    def dims(self) -> Shape:
+        return self.store.pattern.dims
+
+    def reads(self) -> list[Access]:
+        return [x for part in (*self.store.children, self.value) for x in accesses(part)]
+
+    def map(self, change: Callable[[Formula], Formula]) -> Kernel:
+        return replace(self, store=cast(Access, change(self.store)), value=change(self.value))
+
+
+@dataclass(frozen=True)
+class SortRows:
+    """Both accesses are dense; `indices` gets the order of each row of `keys`."""
+
+    keys: Access
+    indices: Access
+
+
+@dataclass(frozen=True)
+class Bind:
+    symbol: Symbol
+    source: Dim | Access
+
+
+@dataclass(frozen=True)
+class Check:
+    margin: Dim
+    problem: str
+
+
+@dataclass(frozen=True)
+class MaskHistory:
+    """Puts a history's padding over the junk among its new frames."""
+
+    frames: Access
+
+
+@dataclass(frozen=True)
+class Loop:
+    index: Symbol
+    first: Dim
+    count: Dim
+    body: tuple[Step, ...]
+    condition: Access | None = None  # read before each pass; `index` keeps its last value
+
+
+@dataclass(frozen=True)
+class Choice:
+    condition: Access
+    then: tuple[Step, ...]
+    otherwise: tuple[Step, ...]
+
+
+Step: TypeAlias = Kernel | SortRows | Bind | Check | MaskHistory | Loop | Choice
+
+
+@dataclass(frozen=True)
+class Program:
+    steps: tuple[Step, ...]
+    inputs: tuple[Buffer, ...]
+    outputs: tuple[Buffer, ...]
+
+
+def blocks_of(step: Step) -> dict[str, tuple[Step, ...]]:
+    match step:
+        case Loop():
+            return {"body": step.body}
+        case Choice():
+            return {"then": step.then, "otherwise": step.otherwise}
+    return {}
+
+
+def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        for block in blocks_of(step).values():
+            yield from all_steps(block)
+
+
+def own_accesses(step: Step) -> list[tuple[Access, bool]]:
+    """Each access outside nested blocks, and whether it writes."""
+    match step:
+        case Kernel():
+            return [*((read, False) for read in step.reads()), (step.store, True)]
+        case SortRows(keys, indices):
+            return [(keys, False), (indices, True)]
+    return [(item, False) for item in vars(step).values() if isinstance(item, Access)]
+
+
+def map_steps(steps: Sequence[Step], change: Callable[[Step], Step | None]) -> tuple[Step, ...]:
+    """`change` sees the steps in order, each before those inside it; None drops one."""
+    result = []
+    for old in steps:
+        if (step := change(old)) is not None:
+            blocks = {name: map_steps(block, change) for name, block in blocks_of(step).items()}
+            result.append(replace(step, **blocks) if blocks else step)  # type: ignore[arg-type]
+    return tuple(result)
+
+
+def with_accesses(step: Step, change: Callable[[Access], Access]) -> Step:
+    if isinstance(step, Kernel):
+        return step.map(lambda formula: map_accesses(formula, change))
+    changed = {name: change(x) for name, x in vars(step).items() if isinstance(x, Access)}
+    return replace(step, **changed)  # type: ignore[arg-type]

@@ -1,0 +1,127 @@
+"""Gives each kernel its loop order and register tile."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from wavekiln.schedule.buffers import Role, typical
+from wavekiln.schedule.costs import Estimate, Machine, estimates, sites, stride_penalty
+from wavekiln.schedule.formulas import (
+    Access,
+    Formula,
+    Reduction,
+    accesses,
+    map_accesses,
+    map_space,
+    reductions,
+    transform,
+)
+from wavekiln.schedule.packing import can_pack
+from wavekiln.schedule.steps import Kernel
+from wavekiln.symbolic import Dim, Shape
+from wavekiln.tensor import Pattern
+
+
+def tile(kernel: Kernel, machine: Machine) -> Kernel:
+    kernel = _in_memory_order(kernel)
+    best = min(estimates(kernel, machine), key=lambda option: _cycles(kernel, option))
+    tiling, rank = best.tiling, len(kernel.dims)
+    axis = tiling.vector_axis
+    if axis is not None and axis >= rank:
+        last = rank + len(reductions(kernel.value)[0].extents) - 1
+        order = [*(a for a in range(last + 1) if a != axis), axis]
+        kernel = _map_reductions(kernel, lambda part: _reordered(part, order))
+        return replace(kernel, tiling=replace(tiling, vector_axis=last))
+    order = _loop_order(kernel, axis, tiling.row_axis)
+    kernel = _respaced(kernel, rank, lambda pattern: pattern.permute(order))
+    vector_axis, row_axis = (a if a is None else order.index(a) for a in (axis, tiling.row_axis))
+    return replace(kernel, tiling=replace(tiling, vector_axis=vector_axis, row_axis=row_axis))
+
+
+def _cycles(kernel: Kernel, option: Estimate) -> float:
+    axis, lanes = option.tiling.vector_axis, option.tiling.lanes
+    return option.cycles + sum(
+        count * stride_penalty(access.pattern.strides[axis], site == 0, lanes)
+        for site, (access, count) in enumerate(zip(sites(kernel), option.transfers, strict=True))
+        if count and axis is not None and not can_pack(access)
+    )
+
+
+def _loop_order(kernel: Kernel, vector_axis: int | None, row_axis: int | None) -> list[int]:
+    """The panel that a sum reads as vectors stays in the cache while the broadcasts stream by."""
+    axes = range(len(kernel.dims))
+    if kernel.store.lookups:
+        return sorted(axes, key=lambda axis: axis == vector_axis)
+    summed = [access for part in reductions(kernel.value) for access in accesses(part.body)]
+    panel = frozenset[int]().union(*(x.axes for x in summed if vector_axis in x.axes)) or axes
+    return sorted(axes, key=lambda a: (a not in panel, a == vector_axis, a == row_axis))
+
+
+def _in_memory_order(kernel: Kernel) -> Kernel:
+    """Without dims of 1, largest stride first, and with neighbours merged where all can be."""
+    strides, rank = kernel.store.pattern.strides, len(kernel.dims)
+    order = [axis for axis in range(rank) if kernel.dims[axis] != 1]
+    if not kernel.store.lookups:  # where indices repeat, the last store must win
+        order.sort(key=lambda axis: -abs(typical(strides[axis])))
+    kernel = _respaced(kernel, len(order), lambda pattern: pattern.permute(order))
+    patterns = [access.pattern for access in (kernel.store, *kernel.reads())]
+    ends = _run_ends(patterns, range(len(order)))
+    kernel = _respaced(kernel, len(ends), lambda pattern: _merged(pattern, ends))
+    return _map_reductions(kernel, _reduction_in_memory_order)
+
+
+def _reduction_in_memory_order(part: Reduction) -> Reduction:
+    loads = sorted(
+        (access for access in accesses(part.body) if access.buffer),
+        key=lambda access: access.buffer is None or access.buffer.role is Role.WEIGHT,
+    )
+    if not loads:
+        return part
+    kept, strides = list(range(part.rank)), loads[0].pattern.strides
+    axes = sorted(range(part.rank, len(strides)), key=lambda axis: -abs(typical(strides[axis])))
+    part = _reordered(part, kept + axes)
+    patterns = [access.pattern for access in accesses(part.body)]
+    ends = kept + _run_ends(patterns, range(part.rank, len(strides)))
+    return _with_body_viewed(part, lambda pattern: _merged(pattern, ends))
+
+
+def _run_ends(patterns: Sequence[Pattern], axes: range) -> list[int]:
+    """The axes that cannot merge with the next one."""
+    return [
+        axis
+        for axis in axes
+        if axis == axes[-1]
+        or any(p.strides[axis] != p.dims[axis + 1] * p.strides[axis + 1] for p in patterns)
+    ]
+
+
+def _merged(pattern: Pattern, ends: Sequence[int]) -> Pattern:
+    dims: list[Dim] = [1]
+    for axis, dim in enumerate(pattern.dims):
+        dims[-1] *= dim
+        dims += [1] * (axis in ends)
+    return Pattern(dims[:-1], (pattern.strides[axis] for axis in ends), pattern.offset)
+
+
+def _respaced(kernel: Kernel, rank: int, view: Callable[[Pattern], Pattern]) -> Kernel:
+    old_rank = len(kernel.dims)
+    return kernel.map(lambda x: map_space(x, old_rank, rank, lambda access: view(access.pattern)))
+
+
+def _reordered(part: Reduction, order: Sequence[int]) -> Reduction:
+    return _with_body_viewed(part, lambda pattern: pattern.permute(order))
+
+
+def _with_body_viewed(part: Reduction, view: Callable[[Pattern], Pattern]) -> Reduction:
+    def change(access: Access) -> Access:
+        return access.viewed(view(access.pattern))
+
+    space: Shape = (*[1] * part.rank, *part.extents)
+    extents = view(Pattern(space, [0] * len(space))).dims[part.rank :]
+    return replace(part, extents=extents, body=map_accesses(part.body, change))
+
+
+def _map_reductions(kernel: Kernel, change: Callable[[Reduction], Reduction]) -> Kernel:
+    def visit(part: Formula) -> Formula:
+        return change(part) if isinstance(part, Reduction) else part
+
+    return replace(kernel, value=transform(kernel.value, visit))
