@@ -9,7 +9,8 @@ from support.onnx_models import assert_same, noise, run
 from torch import nn
 
 from wavekiln.errors import InputError, UnsupportedError
-from wavekiln.frontends.request import TIME, Request
+from wavekiln.frontends.request import Request
+from wavekiln.ir.interface import TIME
 from wavekiln.frontends.torch import import_torch
 from wavekiln.ir.verifier import verify
 

@@ -125,9 +125,8 @@ class CallWriter:
 
     def _write_measurement(self, symbol: Symbol, source: Access) -> None:
         name = self._symbol(symbol)
-        self.code.add(
-            f"{name} = i64_max(-{LARGEST_SIZE}, i64_min(*{self._pointer(source)}, {LARGEST_SIZE}));"
-        )
+        at_most = f"i64_min(*{self._pointer(source)}, {LARGEST_SIZE})"
+        self.code.add(f"{name} = i64_max({at_most}, -{LARGEST_SIZE});")
         limits = [
             f"{name} {side} {int(end)}"
             for side, end in (("<", symbol.low), (">", symbol.high))

@@ -10,6 +10,7 @@ from wavekiln.codegen import spelling, syntax
 from wavekiln.codegen.elements import ElementWriter, Point
 from wavekiln.codegen.routines import Routine
 from wavekiln.primitives.reduction import identity
+from wavekiln.schedule.buffers import Buffer
 from wavekiln.schedule.formulas import Literal, Reduction, reductions
 from wavekiln.symbolic import Dim
 
@@ -25,10 +26,8 @@ def can_fault(routine: Routine) -> bool:
 
 def signature(routine: Routine, name: str) -> str:
     pointers = [
-        f"{'const ' * (place > 0)}{spelling.stored_type(pointer.dtype)} *{pointer_name}"
-        for place, (pointer, pointer_name) in enumerate(
-            zip(routine.pointers, _pointer_names(routine), strict=True)
-        )
+        f"{'const ' * (own != 'out')}{spelling.stored_type(pointer.dtype)} *{own}"
+        for pointer, own in _pointer_names(routine).items()
     ]
     sizes = [
         f"{'int64_t' if x.name.startswith('first') else 'ptrdiff_t'} {x}" for x in routine.sizes
@@ -48,8 +47,9 @@ def kernel_body(routine: Routine) -> list[str]:
     )
 
 
-def _pointer_names(routine: Routine) -> list[str]:
-    return ["out", *(f"in{place}" for place in range(1, len(routine.pointers)))]
+def _pointer_names(routine: Routine) -> dict[Buffer, str]:
+    written = routine.kernel.store.buffer
+    return {x: "out" if x is written else f"in{n}" for n, x in enumerate(routine.pointers)}
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,7 @@ class _KernelWriter:
     def __init__(self, routine: Routine) -> None:
         self.kernel, self.tiling, self.code = routine.kernel, routine.kernel.tiling, syntax.Code()
         self.rank = len(self.kernel.dims)
-        names = dict(zip(routine.pointers, _pointer_names(routine), strict=True))
-        self.elements = ElementWriter(self.code, self.tiling, names)
+        self.elements = ElementWriter(self.code, self.tiling, _pointer_names(routine))
         axis = self.tiling.vector_axis
         self.is_horizontal = axis is not None and axis >= self.rank
 

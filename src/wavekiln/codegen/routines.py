@@ -21,7 +21,7 @@ SPECIAL_STRIDES = (-1, 0, 1, 2)  # each has its own way to fill a vector
 @dataclass(eq=False)
 class Routine:
     kernel: Kernel
-    pointers: list[Buffer]  # stand-ins; the first is the one written
+    pointers: list[Buffer]  # stand-ins
     sizes: list[Symbol]
     origins: list[str] = field(default_factory=list)
 

@@ -32,7 +32,7 @@ class Request:
         self._check_names(declared)
         requested = {name: self._requested(name, dims) for name, dims in declared.items()}
         named: dict[str, Dim] = {}
-        for name, dims in requested.items():
+        for dims in requested.values():
             for own, wanted in dims:
                 if isinstance(own, str) and wanted is not None:
                     named.setdefault(own, _resolved(wanted, own))

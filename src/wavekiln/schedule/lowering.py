@@ -67,9 +67,10 @@ class _Lowering:
             return rules.lower_primitive(value.primitive, self.builder, [])
         if (number := uniform_constant(value)) is not None:
             return Lazy(Literal.of(number, value.dtype), value.shape)
-        if isinstance(value.primitive, primitives.View):
-            if view := rules.view_of(value.primitive, self.static(value.node.inputs[0])):
-                return view
+        if isinstance(value.primitive, primitives.View) and (
+            view := rules.view_of(value.primitive, self.static(value.node.inputs[0]))
+        ):
+            return view
         buffer = Buffer(value.dtype, value.shape, Role.WEIGHT, is_dense=True, weight=value)
         return Lazy.of(Access.whole(buffer))
 

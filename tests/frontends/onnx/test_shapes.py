@@ -18,7 +18,7 @@ from support.onnx_models import (
 )
 
 from wavekiln.errors import InputError, ModelError
-from wavekiln.frontends.request import TIME
+from wavekiln.ir.interface import TIME
 
 INT_MAX, INT_MIN = 2**63 - 1, -(2**63)
 
