@@ -8,24 +8,37 @@ from wavekiln.errors import Error, InputError, ModelError, ToolchainError, Unsup
 if TYPE_CHECKING:
     from wavekiln import registry
     from wavekiln.compiler import compile
+    from wavekiln.compiler.composition import function
+    from wavekiln.frontends.framing import Context, Stft
     from wavekiln.model import Model, Stream, load
 
 __version__ = "0.1.0"
 __all__ = [
+    "Context",
     "Error",
     "InputError",
     "Model",
     "ModelError",
+    "Stft",
     "Stream",
     "ToolchainError",
     "UnsupportedError",
     "compile",
+    "function",
     "load",
     "registry",
 ]
 
 # Imported on first use, so that the command line starts at once.
-_HOMES = {"compile": "compiler", "Model": "model", "Stream": "model", "load": "model"}
+_HOMES = {
+    "Context": "frontends.framing",
+    "Stft": "frontends.framing",
+    "function": "compiler.composition",
+    "compile": "compiler",
+    "Model": "model",
+    "Stream": "model",
+    "load": "model",
+}
 
 
 def __getattr__(name: str) -> Any:

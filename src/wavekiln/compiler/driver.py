@@ -17,6 +17,7 @@ from wavekiln.compiler.options import Options, checked_options
 from wavekiln.compiler.recipe import Architecture, parameters_of
 from wavekiln.compiler.sources import import_network
 from wavekiln.errors import InputError, ModelError, UnsupportedError
+from wavekiln.frontends.framing import Framing
 from wavekiln.frontends.request import DimRequest
 from wavekiln.ir import Network
 from wavekiln.ir.printer import format_graph
@@ -40,6 +41,7 @@ def compile(
     stream: Mapping[str, int] | None = None,
     block: int | None = None,
     state: Mapping[str, str] | None = None,
+    framing: Framing | None = None,
     sample_rate: float | None = None,
     size: float = 1.0,
     target: str = "native",
@@ -59,6 +61,7 @@ def compile(
         stream=stream,
         block=block,
         state=state,
+        framing=framing,
         sample_rate=sample_rate,
         size=size,
         target=target,
@@ -102,6 +105,7 @@ def bundle_network(network: Network, options: Options) -> Bundle:
         request.stream,
         request.state,
         options.block,
+        options.framing,
         options.target.name,
         options.is_profiled,
     )

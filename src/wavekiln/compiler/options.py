@@ -9,6 +9,7 @@ import numpy as np
 
 from wavekiln.codegen.targets import Target, find_target
 from wavekiln.errors import InputError, UnsupportedError
+from wavekiln.frontends.framing import Framing
 from wavekiln.frontends.request import DimRequest, Request
 
 LARGEST_BLOCK = 1 << 20
@@ -23,6 +24,7 @@ class Options:
     size: float = 1.0
     target: Target = field(default_factory=lambda: find_target("native"))
     is_profiled: bool = False  # the C reports the end of each kernel to a hook
+    framing: Framing | None = None
 
     def key(self) -> str:
         """Equal for options that give the same bundle from the same file."""
@@ -40,6 +42,7 @@ def checked_options(
     stream: Mapping[str, int] | None = None,
     block: int | None = None,
     state: Mapping[str, str] | None = None,
+    framing: Framing | None = None,
     sample_rate: float | None = None,
     size: float = 1.0,
     target: str = "native",
@@ -51,6 +54,12 @@ def checked_options(
         raise UnsupportedError("a model runs on one thread; use a stream or a run per thread")
     if stream and state:
         raise InputError("give stream for an offline model or state for one with caches, not both")
+    if framing is not None and not isinstance(framing, Framing):
+        raise InputError(f"framing must be a wk.Stft or a wk.Context, not {framing!r}")
+    if stream and framing:
+        raise InputError("give stream for an offline model or framing for one frame's, not both")
+    if framing and block is None:
+        block = framing.hop
     if example is not None and not isinstance(example, tuple | list):
         raise InputError("example must be a tuple of arguments, such as (x,)")
     request = Request(
@@ -71,6 +80,7 @@ def checked_options(
         None if sample_rate is None else _real("sample_rate", sample_rate, 1, 1e7),
         _real("size", size, 0, 1),
         find_target(str(target)),
+        framing=framing,
     )
 
 

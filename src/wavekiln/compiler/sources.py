@@ -8,12 +8,15 @@ from typing import Any
 
 from wavekiln.compiler.options import Options
 from wavekiln.errors import InputError, ModelError
+from wavekiln.frontends.framing import FrameRequest, Framing, frame_network
 from wavekiln.frontends.request import Request
 from wavekiln.ir import Network
+from wavekiln.passes.state import carry_state
 
 
 def import_network(source: Any, options: Options) -> Network:
-    network = _import(source, options)
+    framing = options.framing
+    network = _import_framed(source, options, framing) if framing else _import(source, options)
     if options.sample_rate is None:
         return network
     if network.sample_rate not in (None, options.sample_rate):
@@ -23,9 +26,22 @@ def import_network(source: Any, options: Options) -> Network:
     return replace(network, sample_rate=options.sample_rate)
 
 
+def is_sound_model(source: Any) -> bool:
+    """Whether the format itself says that the model takes a signal."""
+    return isinstance(source, str | os.PathLike) and _is_nam(Path(source))
+
+
+def _import_framed(source: Any, options: Options, framing: Framing) -> Network:
+    if is_sound_model(source):
+        raise InputError("a .nam model takes sound as it is, without framing")
+    request = FrameRequest(**vars(options.request), framing=framing)
+    network = _import(source, replace(options, request=request))
+    return frame_network(network, carry_state(network, request.state), framing)
+
+
 def _import(source: Any, options: Options) -> Network:
     is_path = isinstance(source, str | os.PathLike)
-    if is_path and _is_nam(Path(source)):
+    if is_sound_model(source):
         return _import_nam(Path(source), options)
     if is_path or _is_instance(source, "onnx", "ModelProto"):
         from wavekiln.frontends.onnx import import_onnx

@@ -21,7 +21,7 @@ def graph_stages(network: Network, options: Options) -> Iterator[tuple[str, Entr
     """The graph after each pass, by the pass's name."""
     yield "import", carry_state(network, {})
     network = replace(network, graph=simplify(network.graph))
-    entry = carry_state(network, options.request.state)
+    entry = carry_state(network, {} if options.framing else options.request.state)
     yield "simplify", entry
     if options.request.stream or network.time_axis is not None:
         entry = convert_to_stream(network, options.block)

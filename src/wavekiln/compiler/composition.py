@@ -1,0 +1,129 @@
+"""`function`: a model as a step of a traced function."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from wavekiln.compiler.driver import naming_the_file
+from wavekiln.compiler.options import checked_options
+from wavekiln.compiler.sources import import_network, is_sound_model
+from wavekiln.errors import InputError
+from wavekiln.frontends.framing import Framing
+from wavekiln.frontends.request import DeclaredDim, Request
+from wavekiln.ir import Graph, Input, Network, Primitive, Trace, Value
+from wavekiln.ir.interface import TIME
+from wavekiln.ir.rewrite import inline, map_regions
+from wavekiln.operators.traced import Traced, lift
+from wavekiln.symbolic import Dim, Shape, substitute
+
+
+def function(
+    source: Any,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    values: Mapping[str, Any] | None = None,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    example: tuple[Any, ...] | None = None,
+    state: Mapping[str, str] | None = None,
+    framing: Framing | None = None,
+    size: float = 1.0,
+) -> Callable[..., Any]:
+    """What `compile` would import from `source`, to be called inside a function being compiled.
+
+    The result takes the model's inputs by position or by name, and their shapes fill in its open
+    dims. One output comes back bare, several as a tuple.
+    """
+    if state and not framing:
+        raise InputError("state needs framing here; without it, pass the caches as arguments")
+    options = checked_options(
+        shapes=shapes,
+        values=values,
+        inputs=inputs,
+        outputs=outputs,
+        example=example,
+        state=state,
+        framing=framing,
+        size=size,
+    )
+
+    def call(*positional: Any, **named: Any) -> Traced | tuple[Traced, ...]:
+        if not any(isinstance(x, Traced) for x in (*positional, *named.values())):
+            raise InputError("call this inside a function that you compile, on its arguments")
+        arguments = _Arguments(tuple(map(lift, positional)), {n: lift(x) for n, x in named.items()})
+        with naming_the_file(source):
+            request = options.request
+            if not framing and not is_sound_model(source):
+                request = _CallRequest(**vars(request), arguments=arguments)
+            network = import_network(source, replace(options, request=request))
+            results = _inlined(network, arguments.by_name(network.input_names))
+        return results[0] if len(results) == 1 else results
+
+    return call
+
+
+@dataclass(frozen=True, eq=False)
+class _Arguments:
+    positional: tuple[Traced, ...]
+    named: Mapping[str, Traced]
+
+    def by_name(self, names: Sequence[str]) -> dict[str, Traced]:
+        count = len(self.positional)
+        if count > len(names) or set(self.named) != set(names[count:]):
+            raise InputError(
+                f"the model takes {list(names)}, but got {count} by position "
+                f"and {list(self.named)} by name"
+            )
+        given = {**dict(zip(names, self.positional, strict=False)), **self.named}
+        return {name: given[name] for name in names}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CallRequest(Request):
+    arguments: _Arguments
+
+    def input_shapes(
+        self, declared: Mapping[str, Sequence[DeclaredDim] | None]
+    ) -> dict[str, Shape]:
+        given = self.arguments.by_name([name for name in declared if name not in self.values])
+        shapes = {name: x.shape for name, x in given.items()}
+        # Only for its checks, in which a symbolic dim counts as open.
+        fixed = {n: [x if isinstance(x, int) else None for x in dims] for n, dims in shapes.items()}
+        Request(fixed, self.values).input_shapes(declared)
+        return shapes
+
+
+def _inlined(network: Network, arguments: Mapping[str, Traced]) -> tuple[Traced, ...]:
+    graph = network.graph
+    given = list(zip(arguments.items(), graph.inputs, strict=True))
+    lengths = [x.shape[0] for (_, x), own in given if x.ndim and own.shape[:1] == (TIME.dim,)]
+    # A model of sound is imported for a signal of any length.
+    resized = _Resizer(lengths[0] if network.time_axis is not None and lengths else TIME.dim)
+    operands = []
+    for (name, argument), own in given:
+        shape = tuple(map(resized.dim, own.shape))
+        if argument.shape != shape:
+            raise InputError(f"{name!r} needs the shape {shape}, not {argument.shape}")
+        if argument.dtype.kind == "f" and own.dtype.kind != "f":
+            raise InputError(f"{name!r} needs the type {own.dtype}, not {argument.dtype}")
+        operands.append(argument.astype(own.dtype).value)
+    return tuple(map(Traced, inline(graph, operands, resized.build)))
+
+
+@dataclass(frozen=True)
+class _Resizer:
+    """Copies nodes with `length` in place of the signal's."""
+
+    length: Dim
+
+    def dim(self, dim: Dim) -> Dim:
+        return substitute(dim, {TIME: self.length})
+
+    def build(self, primitive: Primitive, operands: tuple[Value, ...]) -> Sequence[Value]:
+        return map_regions(primitive, self.region).map_dims(self.dim).apply(*operands)
+
+    def region(self, graph: Graph) -> Graph:
+        with Trace() as trace:
+            inputs = tuple(Input(x.dtype, tuple(map(self.dim, x.shape)))() for x in graph.inputs)
+            outputs = inline(graph, inputs, self.build)
+        return Graph(inputs, tuple(outputs), tuple(trace.effects))
