@@ -1,0 +1,3 @@
+from wavekiln.cli import main
+
+main()

@@ -1,0 +1,29 @@
+"""Arguments that several commands declare alike."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def path_argument(name: str, meaning: str) -> Any:
+    # A file that cannot be read is a failure with its own message, not wrong usage.
+    return typer.Argument(metavar=name, help=meaning, readable=False, show_default=False)
+
+
+ModelFile = Annotated[Path, path_argument("MODEL", "A .nam or .onnx file.")]
+ModelOrBundle = Annotated[Path, path_argument("MODEL", "A .nam or .onnx file, or a bundle folder.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+KernelCount = Annotated[
+    int, typer.Option("--kernels", metavar="COUNT", min=0, help="The most kernels to list.")
+]
+InputsFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--inputs", metavar="FILE", readable=False, help="An .npz or .npy in place of noise."
+    ),
+]
+Length = Annotated[
+    int | None,
+    typer.Option("--length", metavar="SIZE", min=1, help="The noise's size on open dims."),
+]

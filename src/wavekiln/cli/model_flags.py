@@ -1,0 +1,128 @@
+"""The flags for the arguments of `wk.compile`, which every command with a model shares."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import wavekiln
+from wavekiln.cli import flag_syntax as syntax
+from wavekiln.errors import Error, InputError
+
+if TYPE_CHECKING:
+    from wavekiln.compiler.options import Options
+
+SHAPE, VALUE, STREAM, STATE = "NAME=1,3,?,1:64", "NAME=NUMBERS", "NAME=AXIS", "OUT=IN"
+STFT, CONTEXT = "SIZE,HOP,WINDOW", "HOP,HISTORY"
+
+
+def _flag(name: str, form: str, meaning: str) -> Any:
+    return typer.Option(name, metavar=form, help=meaning, show_default=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelFlags:
+    shapes: Annotated[
+        list[str] | None,
+        _flag("--shape", SHAPE, "An input's shape; ? is any size, 1:64 is any from 1 to 64."),
+    ] = None
+    values: Annotated[
+        list[str] | None, _flag("--value", VALUE, "Make an input a constant: sr=16000.")
+    ] = None
+    cut_inputs: Annotated[
+        list[str] | None, _flag("--input", "TENSOR", "Cut the graph so that this is an input.")
+    ] = None
+    cut_outputs: Annotated[
+        list[str] | None, _flag("--output", "TENSOR", "Cut the graph so that this is an output.")
+    ] = None
+    stream: Annotated[
+        list[str] | None, _flag("--stream", STREAM, "Stream along this axis of an input.")
+    ] = None
+    block: Annotated[
+        int | None, _flag("--block", "FRAMES", "Frames per call to tune for; 64 by default.")
+    ] = None
+    state: Annotated[
+        list[str] | None, _flag("--state", STATE, "Feed an output to an input on the next call.")
+    ] = None
+    stft: Annotated[
+        str | None,
+        _flag("--stft", STFT, "Make sound of a model of one spectrum: 512,256,sqrt_hann."),
+    ] = None
+    context: Annotated[
+        str | None,
+        _flag("--context", CONTEXT, "Give the model each hop after the samples before it."),
+    ] = None
+    sample_rate: Annotated[
+        float | None, _flag("--sample-rate", "HZ", "The model's rate, if its file does not say.")
+    ] = None
+    size: Annotated[
+        float | None, _flag("--size", "0..1", "The size of a slimmable .nam; 1 by default.")
+    ] = None
+    targets: Annotated[
+        list[str] | None,
+        _flag("--target", "TARGET", "native (the default), avx512, avx2, neon or portable."),
+    ] = None
+
+    def options(self) -> "Options":
+        from wavekiln.compiler.options import checked_options
+
+        targets: Any = self.targets or ["native"]
+        try:
+            return checked_options(
+                shapes=syntax.parse_each("--shape", SHAPE, self.shapes, syntax.shape),
+                values=syntax.parse_each("--value", VALUE, self.values, syntax.value),
+                inputs=self.cut_inputs or None,
+                outputs=self.cut_outputs or None,
+                stream=syntax.parse_each("--stream", STREAM, self.stream, syntax.time_axis),
+                block=self.block,
+                state=syntax.parse_each("--state", STATE, self.state, syntax.state),
+                sample_rate=self.sample_rate,
+                size=1 if self.size is None else self.size,
+                target=targets[0] if len(targets) == 1 else targets,
+                **self._framing(),
+            )
+        except InputError as error:
+            raise typer.BadParameter(str(error)) from None
+
+    def require_none(self, bundle: Path) -> None:
+        if any(given not in (None, []) for given in vars(self).values()):
+            raise typer.BadParameter(f"{bundle} is compiled already, so it takes no model flags")
+
+    def _framing(self) -> dict[str, Any]:
+        if self.stft is not None and self.context is not None:
+            raise typer.BadParameter("give --stft or --context, not both")
+        if self.stft is not None:
+            return {
+                "framing": wavekiln.Stft(*syntax.parse_one("--stft", STFT, self.stft, syntax.stft))
+            }
+        if self.context is not None:
+            sizes = syntax.parse_one("--context", CONTEXT, self.context, syntax.context)
+            return {"framing": wavekiln.Context(*sizes)}
+        return {}
+
+
+def model_command(command: Callable[..., None]) -> Callable[..., None]:
+    """Spreads a command's `flags` into one flag each, and names its `model` in every failure."""
+    own = [x for x in inspect.signature(command).parameters.values() if x.name != "flags"]
+    shared = inspect.signature(ModelFlags).parameters
+
+    @functools.wraps(command)
+    def spread(**given: Any) -> None:
+        flags = ModelFlags(**{name: given.pop(name) for name in shared})
+        try:
+            command(flags=flags, **given)
+        except MemoryError as error:
+            raise Error(f"{given['model']}: there is not enough memory") from error
+        except Error as error:
+            if not any(str(x) in str(error) for x in given.values() if isinstance(x, Path)):
+                raise Error(f"{given['model']}: {error}") from error
+            raise
+
+    parameters = [x.replace(kind=x.KEYWORD_ONLY) for x in (*own, *shared.values())]
+    spread.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    spread.__annotations__ = {x.name: x.annotation for x in parameters}
+    return spread
