@@ -4,8 +4,10 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
+#include "exporter.h"
 #include "function.h"
 #include "library.h"
+#include "operator.h"
 #include "registry.h"
 
 using namespace nb::literals;
@@ -17,6 +19,7 @@ NB_MODULE(_bridge, module) {
     nb::set_leak_warnings(false);
 
     module.attr("Function") = create_function_type();
+    module.attr("BufferExporter") = create_exporter_type();
 
     nb::class_<Library>(module, "Library")
         .def(nb::init<nb::handle>(), "path"_a)
@@ -37,6 +40,9 @@ NB_MODULE(_bridge, module) {
             return nb::str("Device({}, {})").format(self.type, self.index);
         });
 
+    module.def("make_operator", [](nb::handle definition) {
+        return make_function(make_operator(definition));
+    }, "definition"_a);
     module.def("get_function", [](const std::string &name) -> nb::object {
         SharedCallee callee = registry::find(name);
         return callee ? make_function(std::move(callee)) : nb::none();

@@ -6,7 +6,8 @@ from typing import Any, final
 class Function:
     """A packed function: C code from a library, or a registered Python callable."""
 
-    def __call__(self, *args: object) -> Any: ...
+    def __call__(self, *args: object, **keywords: object) -> Any:
+        """Only the operators of `wk.ops` take keywords."""
     def bind(self, *leading_args: object) -> Function:
         """The same function with its first arguments converted once and kept alive."""
 
@@ -26,6 +27,14 @@ class Device:
     def type(self) -> int: ...
     @property
     def index(self) -> int: ...
+
+class BufferExporter:
+    """Gives a subclass the buffer protocol, on the memory of what its `__array__` returns."""
+
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+def make_operator(definition: object) -> Function:
+    """A function with its own table of kernels; `definition` is an `ops.definition.Definition`."""
 
 def get_function(name: str) -> Function | None: ...
 def register_function(name: str, function: Callable[..., object], override: bool) -> None: ...
