@@ -6,12 +6,16 @@ from typing import Annotated, Any
 import typer
 
 import wavekiln
+from wavekiln.cli.commands.bench import bench
+from wavekiln.cli.commands.cache import cache
 from wavekiln.cli.commands.compile import compile
 from wavekiln.cli.commands.demo import demo
+from wavekiln.cli.commands.inspect import inspect
 from wavekiln.cli.commands.run import run
+from wavekiln.cli.commands.verify import verify
 from wavekiln.cli.text import complain
 
-COMMANDS = (demo, run, compile)
+COMMANDS = (demo, run, compile, inspect, verify, bench, cache)
 WRONG_USAGE = 2
 
 # Typer does not export this class, and its home differs between releases.

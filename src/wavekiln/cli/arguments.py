@@ -1,5 +1,6 @@
 """Arguments that several commands declare alike."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,15 @@ import typer
 def path_argument(name: str, meaning: str) -> Any:
     # A file that cannot be read is a failure with its own message, not wrong usage.
     return typer.Argument(metavar=name, help=meaning, readable=False, show_default=False)
+
+
+def amount_option(name: str, form: str, meaning: str) -> Any:
+    def checked(amount: float) -> float:
+        if not 0 <= amount < math.inf:
+            raise typer.BadParameter(f"expected a number from 0 up, got {amount}")
+        return amount
+
+    return typer.Option(name, metavar=form, help=meaning, callback=checked)
 
 
 ModelFile = Annotated[Path, path_argument("MODEL", "A .nam or .onnx file.")]

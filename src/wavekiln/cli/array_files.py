@@ -1,26 +1,26 @@
 """Tensors by name in .npy and .npz files. Nothing is ever unpickled."""
 
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from numpy.lib import format as npy
 
+from wavekiln.bundle import Manifest
 from wavekiln.errors import InputError
 from wavekiln.files import replace_file
 from wavekiln.ir import Array
 
 
-def read_arrays(path: Path, input_names: Sequence[str]) -> dict[str, Array]:
+def read_feeds(path: Path, manifest: Manifest) -> dict[str, Array]:
     """An .npy has no name, so it feeds a model's only input."""
     found = _read(path)
     if isinstance(found, dict):
         return found
-    if len(input_names) != 1:
-        raise InputError(
-            f"{path} holds one array, but the model takes {list(input_names)}; use an .npz"
-        )
-    return {input_names[0]: found}
+    names = [info.name for info in manifest.inputs]
+    if len(names) != 1:
+        raise InputError(f"{path} holds one array, but the model takes {names}; use an .npz")
+    return {names[0]: found}
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:

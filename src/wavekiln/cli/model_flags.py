@@ -15,6 +15,7 @@ from wavekiln.errors import Error, InputError
 
 if TYPE_CHECKING:
     from wavekiln.compiler.options import Options
+    from wavekiln.frontends.framing import Framing
 
 SHAPE, VALUE, STREAM, STATE = "NAME=1,3,?,1:64", "NAME=NUMBERS", "NAME=AXIS", "OUT=IN"
 STFT, CONTEXT = "SIZE,HOP,WINDOW", "HOP,HISTORY"
@@ -83,7 +84,7 @@ class ModelFlags:
                 sample_rate=self.sample_rate,
                 size=1 if self.size is None else self.size,
                 target=targets[0] if len(targets) == 1 else targets,
-                **self._framing(),
+                framing=self._framing(),
             )
         except InputError as error:
             raise typer.BadParameter(str(error)) from None
@@ -92,17 +93,15 @@ class ModelFlags:
         if any(given not in (None, []) for given in vars(self).values()):
             raise typer.BadParameter(f"{bundle} is compiled already, so it takes no model flags")
 
-    def _framing(self) -> dict[str, Any]:
+    def _framing(self) -> "Framing | None":
         if self.stft is not None and self.context is not None:
             raise typer.BadParameter("give --stft or --context, not both")
         if self.stft is not None:
-            return {
-                "framing": wavekiln.Stft(*syntax.parse_one("--stft", STFT, self.stft, syntax.stft))
-            }
+            return wavekiln.Stft(*syntax.parse_one("--stft", STFT, self.stft, syntax.stft))
         if self.context is not None:
             sizes = syntax.parse_one("--context", CONTEXT, self.context, syntax.context)
-            return {"framing": wavekiln.Context(*sizes)}
-        return {}
+            return wavekiln.Context(*sizes)
+        return None
 
 
 def model_command(command: Callable[..., None]) -> Callable[..., None]:

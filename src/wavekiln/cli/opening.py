@@ -1,17 +1,24 @@
 """From the MODEL argument and its flags to a bundle or a model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import typer
+
 from wavekiln.cli.model_flags import ModelFlags
 from wavekiln.cli.progress import progress_bar
+from wavekiln.errors import InputError
 
 if TYPE_CHECKING:
     from wavekiln.bundle import Bundle
     from wavekiln.model import Model
+    from wavekiln.model.native import Engine
 
 
-def open_bundle(path: Path, flags: ModelFlags) -> "Bundle":
+def open_bundle(path: Path, flags: ModelFlags, is_profiled: bool = False) -> "Bundle":
     """Needs no C compiler."""
     if path.is_dir():
         from wavekiln.bundle import read_bundle
@@ -21,7 +28,7 @@ def open_bundle(path: Path, flags: ModelFlags) -> "Bundle":
     from wavekiln.compiler.driver import make_bundle
 
     with progress_bar() as progress:
-        return make_bundle(path, flags.options(), progress)
+        return make_bundle(path, replace(flags.options(), is_profiled=is_profiled), progress)
 
 
 def open_model(path: Path, flags: ModelFlags) -> "Model":
@@ -34,3 +41,28 @@ def open_model(path: Path, flags: ModelFlags) -> "Model":
 
     with progress_bar() as progress:
         return make_model(path, flags.options(), progress)
+
+
+def build(bundle: "Bundle") -> "Engine":
+    from wavekiln.model.native import Engine
+
+    with progress_bar() as progress:
+        return Engine(bundle, lambda done, total: progress("compiling C", done / total))
+
+
+def require_source(path: Path, user: str) -> None:
+    if path.is_dir():
+        raise typer.BadParameter(f"{user} needs a model's own file, but {path} is a folder")
+
+
+@contextmanager
+def blaming_inputs(path: Path | None) -> Iterator[None]:
+    """Says where arrays that do not fit came from: that file, or else the built-in noise."""
+    try:
+        yield
+    except InputError as error:
+        if path:
+            raise InputError(f"{path}: {error}") from error
+        raise InputError(
+            f"{error}; noise does not suit it, so give --inputs or --length"
+        ) from error

@@ -8,7 +8,7 @@ import typer
 from wavekiln.cli import units
 from wavekiln.cli.arguments import ModelOrBundle, path_argument
 from wavekiln.cli.model_flags import ModelFlags, model_command
-from wavekiln.cli.opening import open_model
+from wavekiln.cli.opening import blaming_inputs, open_model
 from wavekiln.cli.progress import progress_bar
 from wavekiln.cli.text import say, warn
 from wavekiln.errors import InputError
@@ -62,13 +62,11 @@ def _run_sound(model: "Model", source: Path, destination: Path) -> None:
 
 
 def _run_arrays(model: "Model", source: Path, destination: Path) -> None:
-    from wavekiln.cli.array_files import read_arrays, write_arrays
+    from wavekiln.cli.array_files import read_feeds, write_arrays
 
-    feeds = read_arrays(source, list(model.inputs))
-    try:
+    feeds = read_feeds(source, model.bundle.manifest)
+    with blaming_inputs(source):
         results = model.run(feeds)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error
     write_arrays(destination, results)
     say(f"Wrote {destination}:")
     for name, array in results.items():

@@ -1,0 +1,73 @@
+"""Runs a bundle for another architecture under an emulator."""
+
+import io
+import struct
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+
+import numpy as np
+
+from wavekiln.bundle import Bundle, Manifest, TensorInfo
+from wavekiln.codegen.targets import find_target
+from wavekiln.diagnostics.calls import Tensors, checked_feeds, join_results, split_into_calls
+from wavekiln.errors import InputError, ModelError, UnsupportedError
+from wavekiln.ir import Array
+from wavekiln.model.feeds import Feeds
+from wavekiln.toolchain.cross import ARCHITECTURES, run_emulated
+
+# As in emulated_host.c.
+ALIGNMENT, MOST_AXES = 64, 8
+REQUEST, STATUS = struct.Struct("<3q"), struct.Struct("<q")
+TENSOR = struct.Struct(f"<qi4x{MOST_AXES}q")
+
+
+def run_emulated_bundle(bundle: Bundle, feeds: Feeds) -> Tensors:
+    """Like `Model.run`. A stream gets its signal in uneven pieces, and then a flush."""
+    manifest = bundle.manifest
+    calls = split_into_calls(manifest, checked_feeds(manifest, feeds))
+    return join_results(manifest, run_emulated_calls(bundle, calls))
+
+
+def run_emulated_calls(bundle: Bundle, calls: Sequence[Feeds]) -> list[Tensors]:
+    """The outputs of each call on one instance; for a stream, those of its flushes follow."""
+    architecture = emulated_architecture(bundle.manifest.target)
+    host = files("wavekiln.diagnostics").joinpath("emulated_host.c").read_text("utf-8")
+    request = b"".join(part + bytes(-len(part) % ALIGNMENT) for part in _request(bundle, calls))
+    reply = run_emulated(bundle.sources | {"emulated_host.c": host}, architecture, request)
+    return list(_results(bundle.manifest, io.BytesIO(reply)))
+
+
+def emulated_architecture(target: str) -> str:
+    architecture = find_target(target).architecture or next(iter(ARCHITECTURES))
+    if architecture not in ARCHITECTURES:
+        raise UnsupportedError(
+            f"Wavekiln has no emulator for the target {target!r}; use a processor that runs it"
+        )
+    return architecture
+
+
+def _request(bundle: Bundle, calls: Sequence[Feeds]) -> Iterator[bytes]:
+    yield REQUEST.pack(len(bundle.weights), len(calls), bundle.manifest.block is not None)
+    yield bundle.weights
+    for feeds in calls:
+        for array in checked_feeds(bundle.manifest, feeds).values():
+            yield TENSOR.pack(
+                array.nbytes, array.ndim, *array.shape, *[0] * (MOST_AXES - array.ndim)
+            )
+            yield array.tobytes()
+
+
+def _results(manifest: Manifest, reply: io.BytesIO) -> Iterator[Tensors]:
+    while word := reply.read(STATUS.size):
+        (status,) = STATUS.unpack(word)
+        if not status:
+            yield {info.name: _read_tensor(info, reply) for info in manifest.outputs}
+        elif problem := reply.read().decode(errors="replace"):
+            raise InputError(problem)
+        else:
+            raise ModelError(f"the emulated model does not start: its status is {status}")
+
+
+def _read_tensor(info: TensorInfo, reply: io.BytesIO) -> Array:
+    size, rank, *dims = TENSOR.unpack(reply.read(TENSOR.size))
+    return np.frombuffer(reply.read(size), info.dtype).reshape(dims[:rank]).copy()

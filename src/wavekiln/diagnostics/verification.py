@@ -1,0 +1,132 @@
+"""Holds a compiled model against the NumPy reference of the graph that was imported."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from wavekiln.bundle import Bundle, Manifest
+from wavekiln.compiler.driver import Progress, bundle_network, naming_the_file
+from wavekiln.compiler.options import Options
+from wavekiln.compiler.sources import import_network
+from wavekiln.diagnostics.bisection import Culprit, first_difference
+from wavekiln.diagnostics.calls import Tensors, checked_feeds, frame_count
+from wavekiln.diagnostics.comparison import TOLERANCE, Difference, difference
+from wavekiln.diagnostics.emulation import emulated_architecture
+from wavekiln.diagnostics.noise import noise_feeds, signal_length
+from wavekiln.diagnostics.trial import is_emulated, run_calls, run_whole
+from wavekiln.ir import Network
+from wavekiln.model.feeds import Feeds
+from wavekiln.primitives.reference import run_reference
+from wavekiln.symbolic import evaluate
+
+CALLS_WITH_STATE = 4
+
+
+@dataclass(frozen=True)
+class Verification:
+    target: str
+    is_emulated: bool
+    frames: int | None  # None unless it streams
+    calls: int | None  # None if it streams
+    tolerance: float
+    outputs: dict[str, Difference]
+
+    @property
+    def passed(self) -> bool:
+        return all(found.is_within(self.tolerance) for found in self.outputs.values())
+
+
+def _ignore(stage: str, share: float) -> None:
+    pass
+
+
+class Verifier:
+    """`check` compares the outputs; where they differ, `find_culprit` names the node."""
+
+    def __init__(self, source: Any, options: Options, progress: Progress = _ignore) -> None:
+        if is_emulated(options.target.name):
+            emulated_architecture(options.target.name)
+        with naming_the_file(source):
+            progress("importing", 0)
+            self._network = import_network(source, options)
+            progress("generating C", 0.1)
+            self.bundle: Bundle = bundle_network(self._network, options)
+        self._options = options
+        self._state = {} if self.bundle.manifest.block else options.request.state
+
+    def noise(self, length: int | None = None, seed: int = 0) -> Tensors:
+        manifest = self.bundle.manifest
+        if manifest.block:
+            length = length or signal_length(manifest)
+        return noise_feeds(manifest, length, seed, batch=2)
+
+    def check(
+        self, feeds: Feeds, tolerance: float = TOLERANCE, progress: Progress = _ignore
+    ) -> Verification:
+        """A model with `state` gets `feeds` several times, so that the state matters."""
+        manifest = self.bundle.manifest
+        tensors = checked_feeds(manifest, feeds)
+        progress("compiling C", 0.3)
+        got = (
+            run_calls(self.bundle, [tensors] * CALLS_WITH_STATE)
+            if self._state
+            else [run_whole(self.bundle, tensors)]
+        )
+        progress("running the reference", 0.7)
+        want = [results for _, results in self._reference_calls(tensors)]
+        _warn_of_empty_evidence(manifest, want)
+        return Verification(
+            manifest.target,
+            is_emulated(manifest.target),
+            frame_count(manifest, tensors) if manifest.block else None,
+            None if manifest.block else len(want),
+            tolerance,
+            {info.name: _worst(info.name, got, want) for info in manifest.outputs},
+        )
+
+    def find_culprit(
+        self, feeds: Feeds, tolerance: float = TOLERANCE, progress: Progress = _ignore
+    ) -> Culprit | None:
+        """None if no single call differs. State comes from the reference, so errors stay apart."""
+        options = replace(self._options, request=replace(self._options.request, state={}))
+        for arguments, _ in self._reference_calls(checked_feeds(self.bundle.manifest, feeds)):
+            if found := first_difference(self._network, options, arguments, tolerance, progress):
+                return found
+        return None
+
+    def _reference_calls(self, feeds: Tensors) -> list[tuple[Tensors, Tensors]]:
+        """The arguments and results of each call, with the state among both."""
+        network, state = self._network, _zeros(self._network, self._state)
+        calls = []
+        for _ in range(CALLS_WITH_STATE if state else 1):
+            arguments = feeds | state
+            arrays = run_reference(network.graph, [arguments[x] for x in network.input_names])
+            results = dict(zip(network.output_names, arrays, strict=True))
+            state = {fed: results[x].reshape(state[fed].shape) for x, fed in self._state.items()}
+            calls.append((arguments, results))
+        return calls
+
+
+def _zeros(network: Network, state: Mapping[str, str]) -> Tensors:
+    return {
+        name: np.zeros([evaluate(dim, {}) for dim in value.shape], value.dtype)
+        for name, value in zip(network.input_names, network.graph.inputs, strict=True)
+        if name in state.values()
+    }
+
+
+def _worst(name: str, got: Sequence[Tensors], want: Sequence[Tensors]) -> Difference:
+    differences = (difference(a[name], b[name]) for a, b in zip(got, want, strict=True))
+    return max(differences, key=lambda found: found.error)
+
+
+def _warn_of_empty_evidence(manifest: Manifest, want: Sequence[Tensors]) -> None:
+    for info in manifest.outputs:
+        if not any(np.isfinite(results[info.name]).any() for results in want):
+            warnings.warn(
+                f"the reference's {info.name!r} has no finite value, so these inputs show little",
+                stacklevel=3,
+            )

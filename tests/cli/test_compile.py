@@ -1,0 +1,101 @@
+import inspect
+import json
+from pathlib import Path
+
+import pytest
+
+import wavekiln as wk
+from wavekiln.bundle.naming import check_name
+from wavekiln.cli import flag_syntax
+from wavekiln.cli.commands.compile import default_name
+from wavekiln.cli.model_flags import ModelFlags
+from wavekiln.compiler import options
+from wavekiln.compiler.options import checked_options
+
+
+def test_a_bundle_needs_no_compiler(cli, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    cli("compile", "net.onnx", "-o", "a/b", "--name", "Fx", "--target", "neon", "--shape", "x=2,4")
+    manifest = json.loads(Path("a/b/Fx.json").read_text())
+    assert (manifest["target"], manifest["inputs"][0]["shape"]) == ("neon", [2, 4])
+    assert all(Path("a/b", name).exists() for name in ("Fx.h", "Fx.weights", *manifest["sources"]))
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("Vox AC30 [Top Boost], 50%.nam", "vox_ac30_top_boost_50"),
+        ("Résumé.v2.onnx", "resume_v2"),
+        ("5150.nam", "model_5150"),
+        ("ギター.nam", "model"),
+        ("size.onnx", "model_size"),
+        ("stdint.onnx", "model_stdint"),
+        ("a" * 99 + ".nam", "a" * 48),
+    ],
+)
+def test_default_name(file, name):
+    assert default_name(Path(file)) == name
+    check_name(name)
+
+
+def test_flags_give_the_options_of_compile():
+    flags = ModelFlags(
+        shapes=["a=b:0/c,d=1,3,?,1:64", "scalar="],
+        values=["sr=16000", "k=0.5,2", "m=[[1],[2]]"],
+        cut_inputs=["p,q", "r"],
+        cut_outputs=["s=t"],
+        state=[r"o\=1=i:0"],
+        block=32,
+        stft="512,256,sqrt_hann",
+        sample_rate=16000,
+        size=0,
+        targets=["portable"],
+    )
+    want = checked_options(
+        shapes={"a=b:0/c,d": (1, 3, None, range(1, 65)), "scalar": ()},
+        values={"sr": 16000, "k": [0.5, 2], "m": [[1], [2]]},
+        inputs=["p,q", "r"],
+        outputs=["s=t"],
+        state={"o=1": "i:0"},
+        block=32,
+        framing=wk.Stft(512, 256, "sqrt_hann"),
+        sample_rate=16000,
+        size=0,
+        target="portable",
+    )
+    assert flags.options().key() == want.key()
+    assert ModelFlags().options().key() == checked_options().key()
+    assert ModelFlags(context="512,64").options().framing == wk.Context(512, 64)
+    assert flag_syntax.time_axis("x=y=-1") == ("x=y", -1)
+
+
+def test_every_argument_of_compile_has_a_flag(monkeypatch):
+    monkeypatch.setattr(options, "checked_options", dict)
+    without_flag = inspect.signature(wk.compile).parameters.keys() - ModelFlags().options().keys()
+    assert without_flag == {"source", "example", "threads", "progress"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--shape 1,4", "expected NAME="),
+        ("--shape x=1,a", "--shape"),
+        ("--shape x=4:1,4", "empty"),
+        ("--shape x=1,4 --shape x=2,4", "twice"),
+        ("--value x=", "--value"),
+        ("--value x=null", "numbers"),
+        ("--state a=b=c", "OUT=IN"),
+        ("--stream x=time", "NAME=AXIS"),
+        ("--stft 512,256", "SIZE,HOP,WINDOW"),
+        ("--stft 512,256,boxcar", "boxcar"),
+        ("--stft 512,256,hann --context 4,4", "not both"),
+        ("--block 0", "block"),
+        ("--target z80", "z80"),
+        ("--name 2fast", "C identifier"),
+        ("--unheard-of", "--unheard-of"),
+    ],
+)
+def test_wrong_usage(cli, flags, message):
+    result = cli("compile", "net.onnx", "-o", "bundle", *flags.split(), status=2)
+    assert message in result.err and "wavekiln compile --help" in result.err
+    assert not Path("bundle").exists()

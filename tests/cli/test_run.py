@@ -1,0 +1,90 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import soundfile
+from support.onnx_models import noise, parse
+
+import wavekiln as wk
+
+
+def test_sound_from_a_model_and_from_its_bundle(cli):
+    result = cli("run", "amp.nam", "in.wav", "out.wav")
+    assert "out.wav" in result.out and not result.err
+    sound, model = soundfile.read("in.wav", dtype="float32")[0], wk.compile("amp.nam")
+    want = np.column_stack([model.stream().process(channel) for channel in sound.T])
+    np.testing.assert_array_equal(soundfile.read("out.wav", dtype="float32")[0], want)
+
+    cli("compile", "amp.nam", "-o", "bundle")
+    cli("run", "bundle", "in.wav", "again.wav")
+    np.testing.assert_array_equal(soundfile.read("again.wav", dtype="float32")[0], want)
+    assert "compiled already" in cli("run", "bundle", "in.wav", "o.wav", "--block", 8, status=2).err
+
+
+def test_empty_sound(cli):
+    soundfile.write("empty.wav", np.zeros(0), 48000)
+    cli("run", "amp.nam", "empty.wav", "out.wav")
+    assert soundfile.info("out.wav").frames == 0
+
+
+def test_clipping_is_reported(cli):
+    soundfile.write("loud.wav", 100 * noise(50), 48000, "FLOAT")
+    result = cli("run", "amp.nam", "loud.wav", "out.flac")
+    assert re.fullmatch(r"wavekiln: warning: out.flac: \d+ samples clipped.*\n", result.err)
+
+
+def test_a_spectral_model_plays_sound(cli):
+    onnx.save(parse("(float[9, 2] x) => (float[9, 2] y) { y = Neg(x) }"), "flip.onnx")
+    assert "--stft" in cli("run", "flip.onnx", "in.wav", "out.wav", status=1).err
+    cli("run", "flip.onnx", "in.wav", "out.wav", "--stft", "16,8,sqrt_hann")
+    np.testing.assert_allclose(
+        soundfile.read("out.wav")[0], -soundfile.read("in.wav")[0], atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("source", ["x.npy", "x.npz"])
+def test_arrays(cli, source):
+    np.savez_compressed("x.npz", x=noise(5, 4).astype(np.float64))
+    cli("run", "net.onnx", source, "y.npz")
+    with np.load("y.npz") as results:
+        assert list(results) == ["file"]
+        np.testing.assert_allclose(results["file"], np.tanh(noise(5, 4) @ noise(4, 3)), atol=1e-5)
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("unpickled"),)
+
+
+BAD_ARRAYS = {
+    "objects.npy": lambda path: np.save(path, np.array([Trap()])),
+    "objects.npz": lambda path: np.savez(path, x=np.array([Trap()])),
+    "empty.npz": Path.touch,
+    "short.npy": lambda path: path.write_bytes(Path("x.npy").read_bytes()[:-4]),
+    "shape.npy": lambda path: np.save(path, noise(5, 5)),
+    "name.npz": lambda path: np.savez(path, z=noise(5, 4)),
+    "text.npy": lambda path: np.save(path, np.full((5, 4), "a")),
+    "missing.npy": lambda path: None,
+}
+
+
+@pytest.mark.parametrize("name", BAD_ARRAYS)
+def test_bad_arrays_are_named_and_spare_the_output(cli, name):
+    BAD_ARRAYS[name](Path(name))
+    Path("y.npz").write_text("earlier")
+    result = cli("run", "net.onnx", name, "y.npz", status=1)
+    assert name in result.err and result.err.count("\n") == 1
+    assert Path("y.npz").read_text() == "earlier" and not Path("unpickled").exists()
+
+
+def test_sound_and_arrays_do_not_mix(cli):
+    assert "out.wav" in cli("run", "net.onnx", "x.npy", "out.wav", status=2).err
+    assert "out.npz" in cli("run", "amp.nam", "in.wav", "out.npz", status=2).err
+
+
+def test_demo(cli):
+    assert "x real time" in cli("demo").out
+    dry, processed = (soundfile.read(path)[0] for path in sorted(Path().glob("wavekiln-demo-*")))
+    assert dry.shape == processed.shape and np.std(processed - dry) > 0.01 < processed.std()
