@@ -52,7 +52,7 @@ class CallWriter:
 
     def functions(self, output_ends: Sequence[Dim]) -> Iterator[str]:
         """`output_ends` are the stream positions at which the outputs end."""
-        steps, parts = self.program.steps, []
+        steps, parts = self.program.steps, list[str]()
         for start in range(0, len(steps), STEPS_PER_FUNCTION):
             self._write_steps(steps[start : start + STEPS_PER_FUNCTION])
             parts.append(f"run_part{len(parts)}")

@@ -52,7 +52,7 @@ class Request:
         return {name: shape for name, shape in shapes.items() if name not in self.values}
 
     def _check_names(self, inputs: Collection[str]) -> None:
-        mentions = {
+        mentions: dict[str, Collection[str]] = {
             "shapes": self.shapes.keys(),
             "values": self.values.keys(),
             "stream": self.stream.keys(),

@@ -176,8 +176,8 @@ def _concat_as_pad(make: Make, primitive: Primitive, operands: Operands) -> Valu
             amount = operands[end].shape[primitive.axis]
             if is_at_least(amount, 0):
                 inner = rest[0] if len(rest) == 1 else make(primitive, *rest)
-                amounts = (amount, 0) if end == 0 else (0, amount)
-                return make(Pad(primitive.axis, *amounts, "constant", number.item()), inner)
+                before, after = (amount, 0) if end == 0 else (0, amount)
+                return make(Pad(primitive.axis, before, after, "constant", number.item()), inner)
     return None
 
 

@@ -1,6 +1,7 @@
 """Primitives that combine the elements along some axes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -92,9 +93,9 @@ class Contract(Primitive):
             )
             for array, labels in zip(inputs, (self.left, self.right), strict=True)
         )
+        labelled: list[Any] = [left, self.left, right, self.right, self.result]
         with np.errstate(all="ignore"):
-            result = np.einsum(left, self.left, right, self.right, self.result, optimize=True)
-            return np.asarray(result, dtype)
+            return np.asarray(np.einsum(*labelled, optimize=True), dtype)
 
     def carry_axis(self, operand: int, axis: int) -> int | None:
         label = (self.left, self.right)[operand][axis]

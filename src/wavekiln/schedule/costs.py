@@ -25,6 +25,7 @@ from wavekiln.schedule.formulas import (
     walk,
 )
 from wavekiln.schedule.steps import Kernel, Tiling
+from wavekiln.symbolic import Shape
 
 LATENCY = 4
 TILE_OVERHEAD = 2
@@ -78,7 +79,7 @@ def estimates(kernel: Kernel, machine: Machine) -> list[Estimate]:
     # Scattered stores must happen in order.
     free = [a for a in range(rank) if kernel.dims[a] != 1 and not _is_looked_up(kernel, a)]
     if machine.lanes == 1 and is_float:
-        return [_best(profile, axis, 1, machine.registers) for axis in free or [None]]
+        return [_best(profile, axis, 1, machine.registers) for axis in (*free, None)]
     axes = [axis for axis in free if is_float and is_vectorizable(kernel.value, axis)]
     if len({part.extents for part in sums}) == 1 and all(p.dtype == FLOAT32 for p in sums):
         reduced = range(rank, rank + len(sums[0].extents))
@@ -112,8 +113,8 @@ def _operations(formula: Formula) -> int:
 
 def _profile(kernel: Kernel) -> _Profile:
     sums = reductions(kernel.value)
-    counts = [((), _operations(kernel.value))]
-    counts += [(part.extents, max(_operations(part.body), 1)) for part in sums]  # type: ignore[misc]
+    counts: list[tuple[Shape, int]] = [((), _operations(kernel.value))]
+    counts += [(part.extents, max(_operations(part.body), 1)) for part in sums]
     works = tuple(
         _Work(tuple(max(typical(x), 1) for x in extents), operations, tuple(x.axes for x in group))
         for (extents, operations), group in zip(counts, _access_groups(kernel), strict=True)

@@ -14,6 +14,9 @@ from wavekiln.schedule.fusion import stored_values
 from wavekiln.schedule.steps import Bind, Choice, Loop, Program
 from wavekiln.symbolic import Symbol, dim_max
 
+# A formula is a tree, so each reader of a shared value multiplies its size.
+LARGEST_SHARED = 32
+
 
 def lower(graph: Graph, states: int = 0) -> Program:
     """The last `states` outputs of the graph become its last inputs for the next run."""
@@ -53,7 +56,9 @@ class _Lowering:
             is_private = [len(graph.users[value]) == 1 for value in node.inputs]
             results = self.lower_node(node, operands, is_private)
             for value, result in zip(node.outputs, results, strict=True):
-                tensors[value] = self.builder.computed(result) if value in stored else result
+                is_copious = len(graph.users[value]) > 1 and result.formula.size > LARGEST_SHARED
+                is_stored = value in stored or is_copious
+                tensors[value] = self.builder.computed(result) if is_stored else result
         return [tensors.get(value) or self.static(value) for value in graph.outputs]
 
     def static(self, value: Value) -> Lazy:

@@ -104,8 +104,9 @@ def _ring(buffer: Buffer, layout: Layout, start: int) -> Ring:
     keep, frame_bytes = buffer.history.keep, layout.time_stride * buffer.dtype.itemsize
     rows = cast(int, layout.elements) // max(layout.time_stride * layout.pitch, 1)
     block = cast(int, largest(buffer.shape[buffer.history.axis])) - keep
-    # The copies must land clear of the rows in use.
-    travel = max((rows - 1) * layout.pitch + keep, LEAST_TRAVEL * block) if keep else 0
+    # The copies must land clear of the rows in use, and short of `travel` itself.
+    reach = max((rows - 1) * layout.pitch, block) + keep
+    travel = max(reach, LEAST_TRAVEL * block) if keep else 0
     # New frames, which are stored as vectors, start on a cache line.
     lead = -keep * frame_bytes % ALIGNMENT
     return Ring(start + lead, rows, layout.pitch, frame_bytes, -(-travel // block) * block)

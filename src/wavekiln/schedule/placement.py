@@ -103,7 +103,7 @@ def _home(buffer: Buffer, read: Pattern, target: Access, reshaper: Reshaper) -> 
     runs = [product(buffer.shape[axis] for axis in run) for run in buffer.runs()]
     tied = reshaper.reshape(target.buffer, target.pattern.permute(order), runs)
     pattern = tied and tied.reshape(buffer.shape)
-    return pattern and target.viewed(pattern)
+    return target.viewed(pattern) if pattern else None
 
 
 def _moved(access: Access, buffer: Buffer, home: Access) -> Access:

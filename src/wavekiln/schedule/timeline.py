@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from wavekiln.schedule.buffers import Buffer
 from wavekiln.schedule.formulas import Access
-from wavekiln.schedule.steps import Step, blocks_of, own_accesses
+from wavekiln.schedule.steps import Loop, Step, blocks_of, own_accesses
+from wavekiln.symbolic import symbols_in
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Timeline:
         self._paths: list[tuple[int, ...]] = []  # the steps around each, outermost first
         self._blocks: list[range] = []
         self._add(steps, ())
+        self._loops = {x.index: time for time, x in enumerate(self.steps) if isinstance(x, Loop)}
 
     def _add(self, steps: Sequence[Step], path: tuple[int, ...]) -> None:
         start, members = len(self.steps), []
@@ -49,7 +51,13 @@ class Timeline:
 
     def lifetime(self, buffer: Buffer) -> tuple[int, int]:
         """First and last time, widened to the whole of any loop that it outlives."""
-        times = [touch.time for touch in self.touches[buffer]]
+        touches = self.touches[buffer]
+        # What is addressed by a loop's index holds something from each of its passes.
+        indices = symbols_in(*(touch.access.pattern.offset for touch in touches))
+        times = [
+            *(touch.time for touch in touches),
+            *(self._loops[x] for x in indices if x in self._loops),
+        ]
         first, last = self._paths[min(times)], self._paths[max(times)]
         shared = next(
             (n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), None
