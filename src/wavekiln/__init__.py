@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from wavekiln.errors import Error, InputError, ModelError, ToolchainError, UnsupportedError
 
 if TYPE_CHECKING:
-    from wavekiln import registry
+    from wavekiln import registry, tensor
     from wavekiln.compiler import compile
     from wavekiln.compiler.composition import function
     from wavekiln.frontends.framing import Context, Stft
@@ -27,6 +27,7 @@ __all__ = [
     "function",
     "load",
     "registry",
+    "tensor",
 ]
 
 # Imported on first use, so that the command line starts at once.

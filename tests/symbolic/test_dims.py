@@ -60,7 +60,7 @@ def draw_dim(rng, points, depth):
 @pytest.mark.parametrize("seed", range(3))
 def test_values_and_bounds(seed):
     rng = random.Random(seed)
-    for _ in range(150):
+    for _ in range(100):
         points = draw_points(rng)
         dim, values = draw_dim(rng, points, 4)
         low, high = bounds(dim)

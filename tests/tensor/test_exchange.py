@@ -81,6 +81,10 @@ def test_pytorch():
     tensor.numpy()[2] = -3
     assert source[1].tolist() == [4, -1, 6, -3]
     assert torch.from_dlpack(from_array(torch.zeros(0, 3))).shape == (0, 3)
+    with pytest.raises(wk.InputError, match="strides of 0 or more"):
+        torch.from_dlpack(tensor.slice(0, 2, -1, -1))
+    with pytest.raises(wk.InputError, match="resolve_neg"):
+        from_array(torch.tensor([1 + 2j]).conj().imag)
     for unshareable in (torch.ones(2, requires_grad=True), torch.ones(2, dtype=torch.bfloat16)):
         with pytest.raises(wk.InputError, match="can share CPU memory"):
             from_array(unshareable)

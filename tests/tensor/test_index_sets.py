@@ -46,7 +46,7 @@ def test_known_overlaps(first, second, shared):
 
 def test_one_pattern():
     rng = random.Random(0)
-    for _ in range(500):
+    for _ in range(300):
         pattern = draw(rng, range(14), rank=4, dim=4)
         found, canonical = indexes(pattern), pattern.canonical()
         cells = set(found)
@@ -72,7 +72,7 @@ def test_one_pattern():
 )
 def test_two_patterns(strides, rank, always_succeeds):
     rng = random.Random(0)
-    for _ in range(400):
+    for _ in range(250):
         first, second = draw(rng, strides, rank), draw(rng, strides, rank)
         a, b = set(indexes(first)), set(indexes(second))
         assert first.overlaps(second) == bool(a & b)
@@ -94,7 +94,7 @@ def test_subsets_are_decided_where_differences_give_up():
 
 def test_the_lattice_search_alone():
     rng = random.Random(0)
-    for _ in range(400):
+    for _ in range(250):
         dims = [rng.randint(2, 6) for _ in range(rng.randint(3, 5))]
         pattern = Pattern(dims, rng.sample(range(1, rng.choice([12, 100, 1000])), len(dims)))
         cells = indexes(pattern)

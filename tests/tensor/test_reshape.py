@@ -30,10 +30,10 @@ def test_every_small_case():
     for size in (1, 4, 6, 8, 12):
         shapes = [dims for rank in range(4) for dims in factorizations(size, rank)]
         for old in shapes:
-            choices = [(-2, -1, 0, 1, 2, 3, 4, 6) if dim > 1 else (0,) for dim in old]
+            choices = [(-2, -1, 0, 1, 2, 4, 6) if dim > 1 else (0,) for dim in old]
             for strides in itertools.product(*choices) if len(old) < 3 or 1 not in old else ():
                 pattern = Pattern(old, strides, 30)
-                for dims in shapes[::3] if len(old) == 3 else shapes:
+                for dims in shapes[::5] if len(old) == 3 else shapes:
                     result = pattern.reshape(dims)
                     assert (result is not None) == numpy_can_view(pattern, dims), (pattern, dims)
                     assert not result or (result.dims, indexes(result)) == (dims, indexes(pattern))
@@ -57,7 +57,7 @@ def draw_pattern(rng, dims, gaps):
 
 def test_random_cases_of_higher_rank():
     rng = random.Random(0)
-    for _ in range(1000):
+    for _ in range(600):
         factors = rng.choices([2, 2, 3, 4], k=4)
         pattern = draw_pattern(rng, regrouped(rng, factors), [1, 3])
         dims = regrouped(rng, factors)

@@ -38,6 +38,8 @@ def shared_array(source: Any) -> NDArray[Any]:
     """An array on the memory of a NumPy array, a DLPack object or a buffer."""
     if isinstance(source, np.ndarray):
         return source.view(np.ndarray)
+    if hasattr(source, "is_neg") and source.is_neg():  # DLPack would drop PyTorch's pending sign
+        raise InputError("expected a tensor whose memory holds its values; call resolve_neg()")
     try:
         if hasattr(source, "__dlpack__"):
             return np.from_dlpack(source)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -136,7 +137,13 @@ class Tensor(BufferExporter):
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.numpy().__dlpack__(**options)
+        array = self.numpy()
+        # PyTorch aborts the process on a negative stride, and DLPack does not say who is asking.
+        caller = sys._getframe().f_back
+        is_pytorch = caller and caller.f_globals.get("__name__") == "torch.utils.dlpack"
+        if is_pytorch and min(array.strides, default=0) < 0:
+            raise InputError(f"PyTorch needs strides of 0 or more, got {self.pattern.strides}")
+        return array.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return DLPACK_CPU
