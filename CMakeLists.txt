@@ -8,12 +8,17 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_bridge NOMINSIZE
   native/arrays.cpp
   native/callback.cpp
+  native/elementwise.cpp
   native/function.cpp
   native/host.cpp
+  native/kernel_table.cpp
   native/library.cpp
   native/module.cpp
+  native/operator.cpp
   native/pack.cpp
+  native/program.cpp
   native/registry.cpp
+  native/strided.cpp
   native/unpack.cpp
 )
 target_include_directories(_bridge PRIVATE src/wavekiln/runtime/include)

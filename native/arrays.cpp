@@ -112,6 +112,23 @@ nb::object share_as_array(PyObject *object) {
     return array && is_array(array.ptr()) ? array : nb::object();
 }
 
+nb::object convert_to_array(PyObject *object) {
+    const bool is_numpy_input = PyList_Check(object) || PyTuple_Check(object) || PyArray_IsScalar(object, Generic);
+    nb::object shared = is_numpy_input ? nb::object() : share_as_array(object);
+    return shared ? shared : checked(PyArray_FROM_O(object));
+}
+
+nb::object new_array(wk_packed_dtype dtype, int rank, const int64_t *dims, const int *order) {
+    npy_intp own_dims[NPY_MAXDIMS], strides[NPY_MAXDIMS];
+    npy_uintp stride = dtype.bits / 8;  // NumPy refuses the dims if this wraps
+    for (int place = rank; place-- > 0; stride *= dims[order[place]]) {
+        own_dims[place] = dims[place];
+        strides[order[place]] = static_cast<npy_intp>(stride);
+    }
+    return checked(PyArray_NewFromDescr(&PyArray_Type, PyArray_DescrFromType(type_number(dtype)), rank,
+                                        own_dims, strides, nullptr, 0, nullptr));
+}
+
 nb::object unwrap_scalar(PyObject *object) {
     if (!PyArray_IsScalar(object, Generic)) return {};
     if (PyArray_IsScalar(object, Bool)) return nb::bool_(PyObject_IsTrue(object));

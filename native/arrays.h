@@ -17,6 +17,12 @@ const wk_packed_tensor *describe_array(PyObject *array, Arena &arena);
 // An array on the memory of a DLPack or buffer object; invalid if `object` is neither.
 nb::object share_as_array(PyObject *object);
 
+// As `numpy.asarray`, which also takes DLPack objects.
+nb::object convert_to_array(PyObject *object);
+
+// Uninitialised and without gaps. `order` lists the axes from the outermost in memory.
+nb::object new_array(wk_packed_dtype dtype, int rank, const int64_t *dims, const int *order);
+
 // A Python bool, int or float for a NumPy scalar; invalid if `object` is not a NumPy scalar.
 nb::object unwrap_scalar(PyObject *object);
 

@@ -9,11 +9,14 @@
 
 namespace wavekiln {
 
+struct Operator;
+
 // Never changes once it is shared.
 struct Callee {
     wk_packed_entry entry = nullptr;
     void *context = nullptr;
     std::shared_ptr<void> code;  // keeps `entry` and `context` valid: a library or a callable
+    Operator *op = nullptr;      // set if Python may also pass keywords and traced values
 
     int32_t bound_count = 0;
     const wk_packed_value *bound_values = nullptr;

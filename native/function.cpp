@@ -3,6 +3,7 @@
 #include <structmember.h>
 
 #include "arrays.h"
+#include "operator.h"
 #include "values.h"
 
 namespace wavekiln {
@@ -56,19 +57,6 @@ nb::object error_type(int status) {
     fail(type.ptr(), "%s", call.message);
 }
 
-// An object whose end releases an owned result.
-nb::object adopt_result(const wk_packed_call &call, const Callee &callee) {
-    struct Ownership {
-        void (*release)(void *);
-        void *owner;
-        std::shared_ptr<void> code;
-    };
-    return nb::capsule(new Ownership{call.release, call.owner, callee.code}, [](void *address) noexcept {
-        const std::unique_ptr<Ownership> ownership(static_cast<Ownership *>(address));
-        ownership->release(ownership->owner);
-    });
-}
-
 class ResultUnpacker final : public Unpacker {
 public:
     ResultUnpacker(const PythonCall &call, nb::handle owner) : call_(call), owner_(owner) {}
@@ -111,6 +99,18 @@ PyObject *call_function(PyObject *self, PyObject *const *objects, size_t flagged
     });
 }
 
+PyObject *call_as_operator(PyObject *self, PyObject *const *objects, size_t flagged_count, PyObject *keywords) {
+    return guarded([&] { return call_operator(*callee_in(self)->op, objects, PyVectorcall_NARGS(flagged_count), keywords); });
+}
+
+// An operator shows `help` and `inspect` what its definition says.
+PyObject *get_attribute(PyObject *self, PyObject *name) {
+    if (const Operator *op = callee_in(self)->op; op && PyUnicode_Check(name))
+        for (const char *own : {"__doc__", "__name__", "__signature__"})
+            if (PyUnicode_CompareWithASCIIString(name, own) == 0) return PyObject_GetAttr(op->definition, name);
+    return PyObject_GenericGetAttr(self, name);
+}
+
 PyObject *bind_function(PyObject *self, PyObject *const *objects, Py_ssize_t count) {
     return guarded([&] {
         const Callee &source = *callee_in(self);
@@ -140,6 +140,18 @@ void destroy_function(PyObject *self) {
 
 }  // namespace
 
+nb::object adopt_result(const wk_packed_call &call, const Callee &callee) {
+    struct Ownership {
+        void (*release)(void *);
+        void *owner;
+        std::shared_ptr<void> code;
+    };
+    return nb::capsule(new Ownership{call.release, call.owner, callee.code}, [](void *address) noexcept {
+        const std::unique_ptr<Ownership> ownership(static_cast<Ownership *>(address));
+        ownership->release(ownership->owner);
+    });
+}
+
 nb::object create_function_type() {
     static PyMemberDef members[] = {
         {"__vectorcalloffset__", T_PYSSIZET, offsetof(Function, vectorcall), READONLY, nullptr}, {}};
@@ -151,6 +163,7 @@ nb::object create_function_type() {
         {Py_tp_doc, const_cast<char *>("A packed function: C code, or a registered Python callable.")},
         {Py_tp_call, reinterpret_cast<void *>(PyVectorcall_Call)},
         {Py_tp_dealloc, reinterpret_cast<void *>(destroy_function)},
+        {Py_tp_getattro, reinterpret_cast<void *>(get_attribute)},
         {Py_tp_members, members},
         {Py_tp_methods, methods},
         {}};
@@ -166,7 +179,7 @@ nb::object create_function_type() {
 nb::object make_function(SharedCallee callee) {
     Function *function = PyObject_New(Function, function_type);
     if (function) {
-        function->vectorcall = call_function;
+        function->vectorcall = callee->op ? call_as_operator : call_function;
         new (&function->callee) SharedCallee(std::move(callee));
     }
     return checked(function);

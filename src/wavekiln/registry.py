@@ -4,6 +4,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Literal, overload
 
+import wavekiln.ops  # noqa: F401  # registers `ops.*`, which C may look up at any time
 from wavekiln.runtime import _bridge
 from wavekiln.runtime._bridge import Device, Function, Library
 

@@ -5,7 +5,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wavekiln.operators.traced import Operand, Traced, align, apply, elementwise, lift, promote
+from wavekiln.ir import DType
+from wavekiln.operators.traced import (
+    Number,
+    Operand,
+    Traced,
+    align,
+    apply,
+    common_dtype,
+    elementwise,
+    lift,
+    promote,
+)
 from wavekiln.primitives import Elementwise
 from wavekiln.primitives.known import known_value
 
@@ -49,8 +60,24 @@ def minimum(a: Operand, b: Operand) -> Traced:
 
 
 def clip(a: Operand, a_min: "Operand | None", a_max: "Operand | None") -> Traced:
-    result = lift(a) if a_min is None else maximum(a, a_min)
-    return result if a_max is None else minimum(result, a_max)
+    a = Traced(lift(a).value)
+    result = a.astype(common_dtype(a, *(bound for bound in (a_min, a_max) if bound is not None)))
+    for function, bound in (("max", a_min), ("min", a_max)):
+        if bound is not None:
+            result = elementwise(function, result, _within_range(function, bound, result.dtype))
+    return result
+
+
+def _within_range(function: str, bound: Operand, dtype: DType) -> Operand:
+    """A Python integer that lies beyond the dtype, on the side where it clips nothing, moves in."""
+    if dtype.kind not in "iu":
+        return bound
+    pick, end = (max, np.iinfo(dtype).min) if function == "max" else (min, np.iinfo(dtype).max)
+    if isinstance(bound, Number) and bound.dtype.kind in "iu":
+        own = np.iinfo(bound.dtype)
+        moved = elementwise(function, Traced(bound.value), min(max(end, own.min), own.max))
+        return Number(moved.value, pick(bound.example, end))
+    return pick(bound, end) if isinstance(bound, int) else bound
 
 
 def where(condition: Operand, a: Operand, b: Operand) -> Traced:
@@ -123,6 +150,23 @@ def arccosh(x: Traced) -> Traced:
 
 def arctanh(x: Traced) -> Traced:
     return (log1p(x) - log1p(-x)) * 0.5
+
+
+def arctan2(y: Traced, x: Traced) -> Traced:
+    rise, run = abs(y), abs(x)
+    angle = where(rise == run, where(run == 0, run, math.pi / 4), arctan(rise / run))
+    angle = where(_has_sign_bit(x), math.pi - angle, angle)
+    return where(_has_sign_bit(y), -angle, angle)
+
+
+def _has_sign_bit(x: Traced) -> Traced:
+    return (x < 0) | (1 / x < 0)
+
+
+def hypot(a: Traced, b: Traced) -> Traced:
+    longer, shorter = maximum(abs(a), abs(b)), minimum(abs(a), abs(b))
+    ratio = shorter / where(longer == 0, 1, longer)
+    return where(isinf(a) | isinf(b), math.inf, longer * sqrt(1 + ratio * ratio))
 
 
 def logaddexp(a: Traced, b: Traced) -> Traced:

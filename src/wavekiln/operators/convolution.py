@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from wavekiln.errors import ModelError, UnsupportedError
+from wavekiln.operators.dims import require
 from wavekiln.operators.products import contract
 from wavekiln.operators.shapes import pad_axis
 from wavekiln.operators.traced import Traced, apply
@@ -36,13 +37,24 @@ def per_axis(
 
 
 def fixed_weight_shape(x: Traced, weight: Traced, groups: int) -> tuple[int, ...]:
+    _check_fixed(x, weight, weight.shape)
+    fixed_taps(x, weight, groups)
+    return cast(tuple[int, ...], weight.shape)
+
+
+def fixed_taps(x: Traced, weight: Traced, groups: int) -> tuple[int, ...]:
+    """The weights' dims after the two of channels, which may be open."""
+    _check_fixed(x, weight, weight.shape[2:])
+    spare = weight.shape[0] % groups if groups > 0 else 1
+    require(-spare, f"{groups} groups do not divide {weight.shape[0]} channels")
+    return cast(tuple[int, ...], weight.shape[2:])
+
+
+def _check_fixed(x: Traced, weight: Traced, dims: Sequence[Dim]) -> None:
     if x.ndim < 3 or weight.ndim != x.ndim:
         raise ModelError(f"cannot convolve the shape {x.shape} with weights {weight.shape}")
-    if not all(isinstance(dim, int) for dim in weight.shape):
+    if not all(isinstance(dim, int) for dim in dims):
         raise UnsupportedError(f"a convolution needs weights of a fixed shape, not {weight.shape}")
-    if groups < 1 or weight.shape[0] % groups:
-        raise ModelError(f"{groups} groups do not divide {weight.shape[0]} channels")
-    return cast(tuple[int, ...], weight.shape)
 
 
 def conv(
@@ -56,7 +68,8 @@ def conv(
     groups: int = 1,
 ) -> Traced:
     """`x` is [batch, channels, ...] and `weight` [outputs, channels per group, taps...]."""
-    outputs, inputs, *taps = fixed_weight_shape(x, weight, groups)
+    taps = fixed_taps(x, weight, groups)
+    outputs, inputs = weight.shape[:2]
     rank = len(taps)
     strides, dilations, pads = per_axis(rank, strides, dilations, pads)
 

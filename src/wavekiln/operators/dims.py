@@ -1,5 +1,6 @@
 """Axes, slices and checks on dims that may be symbolic."""
 
+import operator
 from collections.abc import Iterable
 
 from wavekiln.errors import ModelError
@@ -11,7 +12,7 @@ ENDLESS = 2**31 - 1
 
 
 def normalize_axis(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
+    if not -rank <= operator.index(axis) < rank:
         raise ModelError(f"axis {axis} is out of range for rank {rank}")
     return int(axis) % rank
 

@@ -1,17 +1,19 @@
 """Reading and writing at given indices. Regular, known indices make views instead of gathers."""
 
 from collections.abc import Sequence
+from types import EllipsisType
+from typing import Any
 
 import numpy as np
 
-from wavekiln.errors import ModelError
+from wavekiln.errors import InputError, ModelError
 from wavekiln.ir import Array
 from wavekiln.operators.arithmetic import where
 from wavekiln.operators.dims import normalize_axis
 from wavekiln.operators.reductions import cumsum, reduce
 from wavekiln.operators.shapes import full, moveaxis, positions, stack
 from wavekiln.operators.sizes import iota, measure
-from wavekiln.operators.traced import Traced, align, apply, constant
+from wavekiln.operators.traced import Traced, align, apply, constant, lift
 from wavekiln.primitives import Gather, Overwrite, Scatter, Window
 from wavekiln.primitives.known import known_value, uniform_constant
 from wavekiln.symbolic import Dim, Shape, bounds, is_at_least
@@ -51,6 +53,35 @@ def take(x: Traced, indices: Traced, axis: int) -> Traced:
     return result.transpose(
         [*range(rank, rank + axis), *range(rank), *range(rank + axis, result.ndim)]
     )
+
+
+def index_with_arrays(x: Traced, keys: Sequence[Any]) -> Traced:
+    """NumPy's advanced indexing, in which integers count as arrays too."""
+    places = [n for n, key in enumerate(keys) if not isinstance(key, slice | EllipsisType | None)]
+    view = x[tuple(slice(None) if n in places else key for n, key in enumerate(keys))]
+    ellipsis = next((n for n, key in enumerate(keys) if key is ...), len(keys))
+    axes = [n if n < ellipsis else view.ndim - len(keys) + n for n in places]
+    indices = [
+        _index_array(keys[n], view.shape[axis]) for n, axis in zip(places, axes, strict=True)
+    ]
+    if len(axes) == 1:
+        return take(view, indices[0], axes[0])
+    others = [axis for axis in range(view.ndim) if axis not in axes]
+    result = gather(view.transpose(axes + others), indices)
+    rank = result.ndim - len(others)
+    before = axes[0] if places[-1] - places[0] < len(places) else 0  # only if they are neighbours
+    return result.transpose(
+        [*range(rank, rank + before), *range(rank), *range(rank + before, result.ndim)]
+    )
+
+
+def _index_array(key: Any, length: Dim) -> Traced:
+    indices = lift(key, np.int64 if isinstance(key, list) and not key else None)
+    if indices.dtype.kind == "b" and indices.ndim == 1:
+        return flatnonzero(indices.with_dim(0, length))
+    if indices.dtype.kind not in "iu":
+        raise InputError(f"expected integers or a mask of one axis, got {indices.value.type}")
+    return indices
 
 
 def take_along_axis(x: Traced, indices: Traced, axis: int) -> Traced:

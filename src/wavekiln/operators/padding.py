@@ -1,6 +1,6 @@
 """Padding in every mode and of any length, beyond what the `Pad` primitive does."""
 
-from wavekiln.operators.arithmetic import minimum
+from wavekiln.operators.arithmetic import clip, minimum
 from wavekiln.operators.dims import require
 from wavekiln.operators.indexing import take
 from wavekiln.operators.shapes import concatenate, pad_axis
@@ -23,7 +23,10 @@ def pad_constant(x: Traced, axis: int, before: Dim, after: Dim, fill: Traced) ->
 
 def pad_edge(x: Traced, axis: int, before: Dim, after: Dim) -> Traced:
     x, before, after = _cropped(x, axis, before, after)
-    return pad_axis(x, axis, before, after, "edge")
+    if is_at_least(x.shape[axis], 1) or is_at_least(before + after, 1) or before + after == 0:
+        return pad_axis(x, axis, before, after, "edge")
+    length = x.shape[axis]  # which may be zero in a run that pads nothing
+    return take(x, clip(iota(length + before + after) - before, 0, length - 1), axis)
 
 
 def pad_reflect(x: Traced, axis: int, before: Dim, after: Dim) -> Traced:
@@ -39,6 +42,17 @@ def pad_reflect(x: Traced, axis: int, before: Dim, after: Dim) -> Traced:
     period = dim_max(2 * (length - 1), 1)
     phase = (iota(length + before + after) - before) % period
     return take(x, minimum(phase, period - phase), axis)
+
+
+def pad_symmetric(x: Traced, axis: int, before: Dim, after: Dim) -> Traced:
+    """A reflection that repeats the edge."""
+    x, before, after = _cropped(x, axis, before, after)
+    length = x.shape[axis]
+    if is_at_least(length, before) and is_at_least(length, after):
+        head, tail = x.narrow(axis, before - 1, before, -1), x.narrow(axis, length - 1, after, -1)
+        return concatenate([head, x, tail], axis)
+    phase = (iota(length + before + after) - before) % (2 * length)
+    return take(x, minimum(phase, 2 * length - 1 - phase), axis)
 
 
 def pad_wrap(x: Traced, axis: int, before: Dim, after: Dim) -> Traced:

@@ -87,12 +87,13 @@ def pad_axis(
 
 def tile(a: Traced, reps: Sequence[Dim]) -> Traced:
     a = a.reshape((1,) * (len(reps) - a.ndim) + a.shape)
-    for axis, count in enumerate(reps, a.ndim - len(reps)):
-        if count != 1:
-            outer, dim, inner = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
-            copies = expand_dims(a, axis).broadcast_to((*outer, count, dim, *inner))
-            a = copies.reshape((*outer, count * dim, *inner))
-    return a
+    pairs = list(zip((*[1] * (a.ndim - len(reps)), *reps), a.shape, strict=True))
+    spaced: list[Dim] = []
+    copies: list[Dim] = []
+    for count, dim in pairs:
+        spaced += [dim] if count == 1 else [1, dim]
+        copies += [dim] if count == 1 else [count, dim]
+    return a.reshape(spaced).broadcast_to(copies).reshape([count * dim for count, dim in pairs])
 
 
 def diagonals(shape: Sequence[Dim]) -> Traced:

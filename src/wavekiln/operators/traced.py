@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
+from operator import index
 from types import EllipsisType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,7 +18,11 @@ from wavekiln.primitives import Broadcast, Cast, Elementwise, Reshape, Sizes, Sl
 from wavekiln.symbolic import Dim, Expression, Shape, bounds, product
 
 Operand: TypeAlias = "Traced | Array | np.generic | float | Expression"
-Key: TypeAlias = Dim | slice | EllipsisType | None
+Key: TypeAlias = "Dim | slice | EllipsisType | Traced | Array | list[Any] | None"
+
+_COMPARISONS = ("eq", "lt", "le")
+_ON_BOOLS = {"add": "or", "mul": "and"}
+_BOOLS_AS_INTEGERS = ("floordiv", "mod", "fmod", "pow", "shl", "shr")
 
 
 def _forward(function: str) -> Callable[[Traced, Operand], Traced]:
@@ -25,6 +31,22 @@ def _forward(function: str) -> Callable[[Traced, Operand], Traced]:
 
 def _reflected(function: str) -> Callable[[Traced, Operand], Traced]:
     return lambda self, other: elementwise(function, other, self)
+
+
+def _method(module: str, name: str) -> Callable[..., Traced]:
+    """A public operator as a method. It is imported late, since it is built on this module."""
+
+    def call(self: Traced, *arguments: Any, **keywords: Any) -> Traced:
+        function = getattr(import_module(f"wavekiln.operators.public.{module}"), name)
+        return cast(Traced, function(self, *arguments, **keywords))
+
+    return call
+
+
+def _listed(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The items of `f(2, 3)` or of `f((2, 3))`."""
+    is_one_sequence = len(arguments) == 1 and isinstance(arguments[0], Iterable)
+    return tuple(arguments[0]) if is_one_sequence else arguments
 
 
 class Traced:
@@ -53,20 +75,26 @@ class Traced:
         dtype = supported_dtype(dtype)
         return self if dtype == self.dtype else apply(Cast(dtype), self)
 
-    def reshape(self, shape: Sequence[Dim]) -> Traced:
+    @property
+    def T(self) -> Traced:  # noqa: N802
+        return self.transpose()
+
+    def reshape(self, *dims: Dim | Sequence[Dim]) -> Traced:
         """One dim may be -1: whatever the others leave."""
+        shape = tuple(dim if isinstance(dim, Expression) else index(dim) for dim in _listed(dims))
         rest = product(dim for dim in shape if dim != -1)
         if list(shape).count(-1) > (rest != 0):
             raise ModelError(f"cannot work out -1 in reshaping {self.shape} to {tuple(shape)}")
         shape = tuple(self.size // rest if dim == -1 else dim for dim in shape)
         return self if shape == self.shape else apply(Reshape(shape), self)
 
-    def transpose(self, order: Sequence[int] | None = None) -> Traced:
-        axes = range(self.ndim)
-        order = tuple(
-            axes[::-1] if order is None else (normalize_axis(a, self.ndim) for a in order)
+    def transpose(self, *axes: int | Sequence[int] | None) -> Traced:
+        own = tuple(range(self.ndim))
+        is_reversed = not axes or axes[0] is None
+        order = (
+            own[::-1] if is_reversed else tuple(normalize_axis(a, len(own)) for a in _listed(axes))
         )
-        return self if order == tuple(axes) else apply(Transpose(order), self)
+        return self if order == own else apply(Transpose(order), self)
 
     def broadcast_to(self, shape: Sequence[Dim]) -> Traced:
         aligned = self.reshape((1,) * (len(shape) - self.ndim) + self.shape)
@@ -91,11 +119,16 @@ class Traced:
         return self if is_whole else apply(Slice(axis, start, count, step), self)
 
     def __getitem__(self, key: Key | tuple[Key, ...]) -> Traced:
-        """NumPy's basic indexing."""
-        keys = list(key) if isinstance(key, tuple) else [key]
+        """As NumPy's, except that a mask has one axis."""
+        keys: list[Any] = list(key) if isinstance(key, tuple) else [key]
+        if any(isinstance(item, Traced | np.ndarray | list) for item in keys):
+            from wavekiln.operators.indexing import index_with_arrays
+
+            return index_with_arrays(self, keys)
         for item in keys:
-            if not isinstance(item, int | np.integer | Expression | slice | EllipsisType | None):
-                raise InputError(f"cannot index with a {type(item).__name__}; use take()")
+            is_basic = isinstance(item, int | np.integer | Expression | slice | EllipsisType | None)
+            if not is_basic or isinstance(item, bool):
+                raise InputError(f"cannot index with a {type(item).__name__}")
         spare = self.ndim - sum(item is not None and item is not ... for item in keys)
         if spare < 0 or keys.count(...) > 1:
             raise InputError(f"too many indices for the shape {self.shape}")
@@ -110,9 +143,19 @@ class Traced:
                 result = result.narrow(axis, *slice_range(item, self.shape[axis]))
                 shape.append(result.shape[axis])
             elif item is not ...:
-                axis, index = next(axes), item if isinstance(item, Expression) else int(item)
-                result = result.narrow(axis, index + self.shape[axis] * (bounds(index)[1] < 0), 1)
+                axis, at = next(axes), item if isinstance(item, Expression) else int(item)
+                result = result.narrow(axis, at + self.shape[axis] * (bounds(at)[1] < 0), 1)
         return result.reshape(shape)
+
+    sum, prod = _method("reductions", "sum"), _method("reductions", "prod")
+    mean, var = _method("reductions", "mean"), _method("reductions", "var")
+    std, cumsum = _method("reductions", "std"), _method("reductions", "cumsum")
+    max, min = _method("reductions", "max"), _method("reductions", "min")
+    argmax, argmin = _method("reductions", "argmax"), _method("reductions", "argmin")
+    any, all = _method("reductions", "any"), _method("reductions", "all")
+    ravel = flatten = _method("arranging", "ravel")
+    squeeze, swapaxes = _method("arranging", "squeeze"), _method("arranging", "swapaxes")
+    clip = _method("pointwise", "clip")
 
     __add__, __radd__ = _forward("add"), _reflected("add")
     __sub__, __rsub__ = _forward("sub"), _reflected("sub")
@@ -152,7 +195,10 @@ class Traced:
         return elementwise("neg", self)
 
     def __abs__(self) -> Traced:
-        return elementwise("abs", self)
+        return self if self.dtype.kind == "b" else elementwise("abs", self)
+
+    def __pos__(self) -> Traced:
+        return self
 
     def __invert__(self) -> Traced:
         return elementwise("not", self)
@@ -162,6 +208,22 @@ class Traced:
 
     def __repr__(self) -> str:
         return f"Traced({self.value.type})"
+
+
+class Number(Traced):
+    """A Python number, which adapts to the other operands' dtype, whose value may come at run time.
+
+    `example` fits exactly the dtypes that the value fits.
+    """
+
+    def __init__(self, value: Value, example: float) -> None:
+        super().__init__(value)
+        self.example = example
+
+    def astype(self, dtype: DTypeLike) -> Traced:
+        if isinstance(self.example, int) and not _fits(self.example, np.dtype(dtype)):
+            raise OverflowError(f"the Python integer {self.example} does not fit {np.dtype(dtype)}")
+        return Traced(self.value).astype(dtype)
 
 
 def apply(primitive: Primitive, *operands: Traced) -> Traced:
@@ -196,13 +258,22 @@ def lift(operand: Operand, dtype: DTypeLike | None = None) -> Traced:
 
 def promote(*operands: Operand) -> list[Traced]:
     """In one dtype, by NumPy's rules: Python numbers and dims adapt to the others."""
-    dtype = np.result_type(
-        *(
-            x.dtype if isinstance(x, Traced) else 0 if isinstance(x, Expression) else x
-            for x in operands
-        )
-    )
+    dtype = common_dtype(*operands)
     return [lift(operand, dtype) for operand in operands]
+
+
+def common_dtype(*operands: Operand) -> DType:
+    return np.result_type(*map(_for_promotion, operands))
+
+
+def _for_promotion(operand: Operand) -> Any:
+    if isinstance(operand, Traced):
+        return operand.example if isinstance(operand, Number) else operand.dtype
+    return 0 if isinstance(operand, Expression) else operand
+
+
+def _fits(integer: int, dtype: DType) -> bool:
+    return dtype.kind not in "iu" or np.iinfo(dtype).min <= integer <= np.iinfo(dtype).max
 
 
 def align(*operands: Traced) -> list[Traced]:
@@ -221,9 +292,29 @@ def align(*operands: Traced) -> list[Traced]:
 
 
 def elementwise(function: str, *operands: Operand) -> Traced:
-    return apply(Elementwise(function), *align(*promote(*operands)))
+    if function in _COMPARISONS and all(common_dtype(x).kind in "iu" for x in operands):
+        return _compare_integers(function, *operands)
+    promoted = promote(*operands)
+    if promoted[0].dtype.kind == "b":
+        function = _ON_BOOLS.get(function, function)
+        promoted = [x.astype(np.int8) if function in _BOOLS_AS_INTEGERS else x for x in promoted]
+    return apply(Elementwise(function), *align(*promoted))
+
+
+def _compare_integers(function: str, *operands: Operand) -> Traced:
+    """Exactly, even where no integer dtype holds both."""
+    dtype = common_dtype(*operands)
+    if not all(_fits(x, dtype) for x in map(_for_promotion, operands) if isinstance(x, int)):
+        operands = tuple(Traced(lift(x).value) for x in operands)
+    if common_dtype(*operands).kind != "f":
+        return apply(Elementwise(function), *align(*promote(*operands)))
+    a, b = (lift(x) for x in operands)
+    unsigned = elementwise(function, a.astype(np.uint64), b.astype(np.uint64))
+    is_negative = (a if a.dtype.kind == "i" else b) < 0
+    holds_if_negative = a.dtype.kind == "i" and function != "eq"
+    return unsigned | is_negative if holds_if_negative else unsigned & ~is_negative
 
 
 def _true_divide(dividend: Operand, divisor: Operand) -> Traced:
-    a, b = promote(dividend, divisor)
-    return elementwise("div", a if a.dtype.kind == "f" else a.astype(np.float64), b)
+    dtype = np.result_type(common_dtype(dividend, divisor), 1.0)
+    return elementwise("div", lift(dividend, dtype), lift(divisor, dtype))

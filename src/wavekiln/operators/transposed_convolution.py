@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wavekiln.errors import ModelError
-from wavekiln.operators.convolution import fixed_weight_shape, per_axis, windows
+from wavekiln.operators.convolution import fixed_taps, per_axis, windows
 from wavekiln.operators.products import contract
 from wavekiln.operators.shapes import concatenate, expand_dims, flip, pad_axis
 from wavekiln.operators.traced import Traced
@@ -68,7 +68,8 @@ def conv_transpose(
 
     `crops` come off both ends of each axis of the full result; negative ones extend it.
     """
-    channels, outputs, *taps = fixed_weight_shape(x, weight, groups)
+    taps = fixed_taps(x, weight, groups)
+    channels, outputs = weight.shape[:2]
     rank = len(taps)
     strides, dilations, crops = per_axis(rank, strides, dilations, crops)
     plans = list(map(_Phases.of, taps, strides, dilations))

@@ -43,6 +43,11 @@ typedef unsigned float_mode;
 #define WRITE_MODE(mode) ((void)(mode))
 #endif
 
+#ifdef WK_KEEP_DENORMALS
+#undef FLUSH_DENORMALS
+#define FLUSH_DENORMALS 0u
+#endif
+
 wk_status model_wk_execute(wk_run *run) {
     float_mode callers, ours;
     wk_status status;

@@ -1,0 +1,71 @@
+"""Fourier transforms along one axis, as those of `numpy.fft`."""
+
+import numpy as np
+
+from wavekiln.operators import fourier
+from wavekiln.operators.arithmetic import where
+from wavekiln.operators.complex import TracedComplex
+from wavekiln.operators.dims import normalize_axis, require
+from wavekiln.operators.open_fourier import open_fft
+from wavekiln.operators.precision import widened
+from wavekiln.operators.shapes import moveaxis, pad_axis
+from wavekiln.operators.sizes import iota
+from wavekiln.operators.traced import Traced
+from wavekiln.symbolic import Dim
+
+
+def fft(a: Traced | TracedComplex, n: Dim | None = None, axis: int = -1) -> TracedComplex:
+    return _moved(_transform(_signal(a, axis), n, inverse=False), -1, axis)
+
+
+def ifft(a: Traced | TracedComplex, n: Dim | None = None, axis: int = -1) -> TracedComplex:
+    return _moved(_transform(_signal(a, axis), n, inverse=True), -1, axis)
+
+
+def rfft(a: Traced, n: Dim | None = None, axis: int = -1) -> TracedComplex:
+    x = _signal(a, axis)
+    n = _length(x.shape[-1] if n is None else n)
+    if isinstance(n, int):
+        return _moved(TracedComplex.from_pairs(fourier.rfft(x.real, n)), -1, axis)
+    return _moved(_resized(_transform(x, n, inverse=False), n // 2 + 1), -1, axis)
+
+
+def irfft(a: Traced | TracedComplex, n: Dim | None = None, axis: int = -1) -> Traced:
+    x = _signal(a, axis)
+    n = _length(2 * (x.shape[-1] - 1) if n is None else n)
+    if isinstance(n, int):
+        return moveaxis(fourier.irfft(x.pairs(), n), -1, axis)
+    # Twice the real part of a bin's term stands for that bin and its mirror image.
+    bins = iota(n // 2 + 1)
+    copies = where((bins == 0) | (2 * bins == n), 1, 2).astype(x.real.dtype)
+    return moveaxis(_transform(_resized(x, bins.size) * copies, n, inverse=True).real, -1, axis)
+
+
+def _transform(x: TracedComplex, n: Dim | None, inverse: bool) -> TracedComplex:
+    n = _length(x.shape[-1] if n is None else n)
+    if isinstance(n, int):
+        return TracedComplex.from_pairs(fourier.fft(x.pairs(), n, inverse))
+    result = open_fft(_resized(x, n), inverse)
+    parts = (part / n if inverse else part for part in (result.real, result.imag))
+    return TracedComplex(*(part.astype(x.real.dtype) for part in parts))
+
+
+def _signal(a: Traced | TracedComplex, axis: int) -> TracedComplex:
+    """In floats of at least 32 bits, with `axis` last."""
+    x = TracedComplex.of(a)
+    dtype = np.result_type(x.real.dtype, 1.0)
+    x = TracedComplex(widened(x.real.astype(dtype)), widened(x.imag.astype(dtype)))
+    return _moved(x, normalize_axis(axis, x.ndim), -1)
+
+
+def _moved(x: TracedComplex, source: int, destination: int) -> TracedComplex:
+    return TracedComplex(*(moveaxis(part, source, destination) for part in (x.real, x.imag)))
+
+
+def _resized(x: TracedComplex, length: Dim) -> TracedComplex:
+    return TracedComplex(*(pad_axis(p, -1, 0, length - x.shape[-1]) for p in (x.real, x.imag)))
+
+
+def _length(n: Dim) -> Dim:
+    require(n - 1, "expected a Fourier transform of at least one point")
+    return n

@@ -1,0 +1,100 @@
+"""Compiles an elementwise operator into one contiguous loop. The bridge sees to shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wavekiln.codegen import spelling, syntax
+from wavekiln.codegen.kernels import kernel_body, signature
+from wavekiln.codegen.prelude import prelude
+from wavekiln.codegen.routines import share_routines
+from wavekiln.codegen.targets import find_target
+from wavekiln.errors import ModelError
+from wavekiln.ir import DType, Graph, Input, Trace, Value
+from wavekiln.operators.traced import Number, Traced, supported_dtype
+from wavekiln.ops.libraries import load_function
+from wavekiln.primitives import Elementwise
+from wavekiln.runtime._bridge import Function
+from wavekiln.schedule.buffers import Buffer, Role
+from wavekiln.schedule.formulas import Access, Apply, Formula, Literal
+from wavekiln.schedule.steps import Kernel
+from wavekiln.schedule.tiling import tile
+from wavekiln.symbolic import Symbol
+from wavekiln.tensor import Pattern
+
+if TYPE_CHECKING:
+    from wavekiln.ops.definition import Definition
+
+_COUNT = Symbol("count")
+_MEMBERS = {"b": "integer", "i": "integer", "u": "unsigned_integer", "f": "real"}
+
+# The vector layer has only float32. This lets GCC vectorise the rest, as Clang does unasked.
+_VECTORISE = """\
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("O3", "no-trapping-math", "fp-contract=off")
+#endif"""
+
+
+def compile_loop(definition: Definition, examples: Sequence[Any]) -> tuple[Function, DType]:
+    *operands, out = examples
+    with Trace():
+        arguments = [None if x is None else _element_of(x) for x in operands]
+        inputs = [x for x in arguments if x is not None]
+        try:
+            result: Traced = definition.apply(arguments)
+        except ModelError:
+            dtypes = " and ".join(x.dtype.name for x in inputs)
+            raise TypeError(f"expected dtypes for which it is defined, got {dtypes}") from None
+        if out is not None:
+            if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+                raise TypeError(f"expected an 'out' that can hold {result.dtype}, got {out.dtype}")
+            result = result.astype(out.dtype)
+    return load_function({"loop.c": _source(inputs, result)}, "wk_loop"), result.dtype
+
+
+def _element_of(example: Any) -> Traced:
+    value = Input(supported_dtype(np.asarray(example).dtype), ())()
+    return Traced(value) if isinstance(example, np.ndarray) else Number(value, example)
+
+
+def _source(inputs: Sequence[Traced], result: Traced) -> str:
+    target = find_target("native")
+    *loads, store = (
+        Access(Buffer(x.dtype, (), Role.INPUT), Pattern([_COUNT.dim], [int(type(x) is Traced)]))
+        for x in (*inputs, Traced(result.value))
+    )
+    graph = Graph(tuple(x.value for x in inputs), (result.value,))
+    (call,) = share_routines([tile(Kernel(store, _formula(graph, loads)), target)])
+
+    lines, addresses = [], {}
+    for place, access in enumerate((*loads, store), start=1):
+        given, kind = f"call->args[{place}].as", spelling.stored_type(access.dtype)
+        addresses[access.buffer] = f"({kind} *){given}.pointer"
+        if access.pattern.strides == (0,):
+            lines.append(f"const {kind} number{place} = {given}.{_MEMBERS[access.dtype.kind]};")
+            addresses[access.buffer] = f"&number{place}"
+    arguments = [
+        *(addresses[access.buffer] for access in call.pointers),
+        *(syntax.dim(size, lambda _: "call->args[0].as.integer") for size in call.sizes),
+    ]
+    lines += [f"kernel({', '.join(arguments)});", "return WK_PACKED_OK;"]
+    head = f"WK_VECTOR {signature(call.routine, 'kernel')}"
+    kernel = syntax.function(head, kernel_body(call.routine))
+    entry = syntax.function("WK_PACKED_EXPORT WK_KERNEL int wk_loop(wk_packed_call *call)", lines)
+    code = f"{kernel}\n\n{entry}"
+    return "\n\n".join([_VECTORISE, '#include "wk_packed.h"', prelude(target, code), code]) + "\n"
+
+
+def _formula(graph: Graph, loads: Sequence[Access]) -> Formula:
+    formulas: dict[Value, Formula] = dict(zip(graph.inputs, loads, strict=True))
+    for node in graph.nodes:
+        primitive, (value,) = node.primitive, node.outputs
+        if not node.inputs:
+            formulas[value] = Literal.of(primitive.evaluate(), value.dtype)
+            continue
+        function = primitive.function if isinstance(primitive, Elementwise) else "cast"
+        formulas[value] = Apply(function, tuple(formulas[x] for x in node.inputs), value.dtype)
+    return formulas[graph.outputs[0]]
