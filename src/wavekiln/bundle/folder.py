@@ -9,7 +9,7 @@ from typing import Any
 
 from wavekiln.bundle.manifest import FORMAT_KEY, FORMAT_VERSION, Manifest, from_json
 from wavekiln.bundle.naming import NEUTRAL_NAME, check_name, renamed
-from wavekiln.errors import Error, ModelError
+from wavekiln.errors import Error, ModelError, UnsupportedError
 from wavekiln.files import write_files
 
 LARGEST_MANIFEST = 64 << 20
@@ -24,6 +24,10 @@ class Bundle:
 
 def write_bundle(bundle: Bundle, folder: Path, name: str) -> None:
     check_name(name)
+    if operators := bundle.manifest.python_operators:
+        raise UnsupportedError(
+            f"a bundle cannot hold the Python operator {operators[0]!r}; define it in C to save it"
+        )
     sources = renamed(bundle.sources, NEUTRAL_NAME, name)
     document = {FORMAT_KEY: FORMAT_VERSION, "sources": sorted(sources)} | dataclasses.asdict(
         bundle.manifest

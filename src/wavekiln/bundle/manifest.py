@@ -30,14 +30,23 @@ class KernelReport:
 
 
 @dataclass(frozen=True)
+class SparseLayer:
+    nodes: tuple[str, ...]
+    block: tuple[int, ...]  # outputs by inputs
+    density: float  # the share of blocks that are not zero
+    is_used: bool  # False where the dense kernel is faster
+
+
+@dataclass(frozen=True)
 class Report:
-    multiply_adds: int | None  # per run, or per block of a stream; None if sizes decide
+    multiply_adds: int | None  # per run, or per block of a stream, zeros too; None if open
     weight_bytes: int
     state_bytes: int
     arena_bytes: int
     instance_bytes: int  # state, arena and the runtime's own
     needs_allocation: bool
     kernels: tuple[KernelReport, ...]  # one per call, in order
+    sparse_layers: tuple[SparseLayer, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,7 @@ class Manifest:
     block: int | None = None
     sample_rate: float | None = None
     channels: tuple[int, ...] | None = None  # in and out, if it turns sound into sound
+    python_operators: tuple[str, ...] = ()  # custom ones, which only a hook can run
 
     @property
     def sound_latency(self) -> int:

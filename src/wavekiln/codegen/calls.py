@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from wavekiln.codegen import spelling, syntax
+from wavekiln.codegen.custom import CustomCalls
 from wavekiln.codegen.kernels import can_fault
 from wavekiln.codegen.routines import Call, Routine
 from wavekiln.codegen.sorting import sort_name
-from wavekiln.schedule.buffers import Buffer, Role, largest
+from wavekiln.schedule.buffers import Buffer, Role
 from wavekiln.schedule.formulas import Access
 from wavekiln.schedule.stages import Schedule
 from wavekiln.schedule.steps import (
     Bind,
     Check,
     Choice,
+    Invoke,
     Kernel,
     Loop,
     MaskHistory,
@@ -42,13 +44,14 @@ class CallWriter:
         is_profiled: bool,
     ) -> None:
         """`calls` has one entry per kernel step. The runtime binds the `given` symbols."""
-        self.program, self.plan = schedule.program, schedule.memory
+        self.program, self.layouts, self.plan = schedule.program, schedule.layouts, schedule.memory
         self.calls, self.names, self.is_profiled = enumerate(calls), names, is_profiled
         self.size_slots = {symbol: place for place, symbol in enumerate(given)}
         self._counters: dict[Symbol, str] = {}
         self._ring_numbers = {buffer: place for place, buffer in enumerate(self.plan.rings)}
         self._reserved: set[Buffer] = set()
         self.code = syntax.Code()
+        self.custom = CustomCalls(self.program.steps)
 
     def functions(self, output_ends: Sequence[Dim]) -> Iterator[str]:
         """`output_ends` are the stream positions at which the outputs end."""
@@ -93,6 +96,8 @@ class CallWriter:
                     self._dim(length),
                 ]
                 self.code.add(f"{sort_name(keys.dtype)}({', '.join(arguments)});")
+            case Invoke():
+                self.custom.write(step, self.code, self._pointer, self._dim)
             case Bind(symbol, Access() as source):
                 self._write_measurement(symbol, source)
             case Bind(symbol, source):
@@ -164,10 +169,8 @@ class CallWriter:
     def _reserve(self, buffer: Buffer) -> None:
         if buffer in self.plan.slots and buffer not in self._reserved:
             self._reserved.add(buffer)
-            room = (dim if largest(dim) is None else largest(dim) for dim in buffer.shape)
-            size = " * ".join(
-                [f"{buffer.dtype.itemsize}.0", *(self._dim(dim or 0) for dim in room)]
-            )
+            extents = map(self._dim, self.layouts[buffer].extents)
+            size = " * ".join([f"{buffer.dtype.itemsize}.0", *extents])
             self.code.add(f"WK_TRY(model_wk_reserve(run, {self.plan.slots[buffer]}, {size}));")
 
     def _pointer(self, access: Access) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from wavekiln.codegen import spelling, syntax
 from wavekiln.ir import DType
 from wavekiln.schedule.buffers import Buffer, Role
-from wavekiln.schedule.formulas import Access, Apply, Formula, Literal, Reduction
+from wavekiln.schedule.formulas import INT64, Access, Apply, Formula, Literal, Reduction
 from wavekiln.schedule.steps import Tiling
 from wavekiln.symbolic import Dim
 
@@ -149,8 +149,11 @@ class ElementWriter:
         products: list[tuple[int | str, Dim]] = [(1, access.pattern.offset)]
         for lookup in access.lookups:
             index = self.value(lookup.index, point, False)
-            checked = f"i64_index({index}, {lookup.length}, &fault)"
-            products.append((self.named(lookup.index.dtype, False, checked), lookup.stride))
+            if lookup.length is None:
+                index = f"(ptrdiff_t){index}"
+            else:
+                index = self.named(INT64, False, f"i64_index({index}, {lookup.length}, &fault)")
+            products.append((index, lookup.stride))
         for axis, tile_stride in enumerate(access.tile_strides or strides):
             if strides[axis] != 0:
                 products += [

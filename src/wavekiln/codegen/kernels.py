@@ -21,7 +21,8 @@ MOST_UNROLLED_TERMS = 100
 
 def can_fault(routine: Routine) -> bool:
     """Whether it takes indices from data, and so returns nonzero for a bad one."""
-    return any(access.lookups for access in (routine.kernel.store, *routine.kernel.reads()))
+    everything = (routine.kernel.store, *routine.kernel.reads())
+    return any(x.length is not None for access in everything for x in access.lookups)
 
 
 def signature(routine: Routine, name: str) -> str:
@@ -131,7 +132,7 @@ class _KernelWriter:
             together = [
                 part
                 for part in pending
-                if part.extents == pending[0].extents
+                if (part.extents, part.span) == (pending[0].extents, pending[0].span)
                 and not any(inner in pending for inner in reductions(part.initial))
             ]
             self.write_reductions(together, tile)
@@ -143,7 +144,10 @@ class _KernelWriter:
         places = {(part, point.along(part.axes)): point for point in tile for part in together}
         with self.elements.scope():
             sums = [self.start_sum(part, point) for (part, _), point in places.items()]
-        self.write_reduced_loops(self.rank, sums)
+        if together[0].span:
+            self.write_block_list(sums)
+        else:
+            self.write_reduced_loops(self.rank, sums)
         for place, total in zip(places, sums, strict=True):
             self.elements.totals[place] = self.finish_sum(total)
 
@@ -160,6 +164,21 @@ class _KernelWriter:
             for start in (starts if self.is_horizontal else [part.initial, *starts[1:]])
         ]
         return _Sum(part, point, partials, is_vector)
+
+    def write_block_list(self, sums: list[_Sum]) -> None:
+        """The first reduced axis runs over this row's stretch of a list of non-zero blocks."""
+        part, elements = sums[0].reduction, self.elements
+        first, end = (elements.value(bound, sums[0].point, False) for bound in part.span)
+        with (
+            self.code.block(f"for (ptrdiff_t block = {first}; block < {end}; block++)"),
+            elements.scope(),
+        ):
+            elements.corner[self.rank] = "block"
+            if len(part.extents) > 1:
+                self.write_reduced_loops(self.rank + 1, sums)
+            else:
+                for total in sums:
+                    self.add_term(total, total.partials[0], total.point)
 
     def write_reduced_loops(self, axis: int, sums: list[_Sum]) -> None:
         extents = sums[0].reduction.extents

@@ -76,7 +76,11 @@ class _Template:
         strides = pattern.strides if access.tile_strides else map(self._stride, pattern.strides)
         offset = 0 if pointer else self._number("first", pattern.offset)
         lookups = tuple(
-            replace(x, length=self._number("length", x.length), stride=self._stride(x.stride))
+            replace(
+                x,
+                length=None if x.length is None else self._number("length", x.length),
+                stride=self._stride(x.stride),
+            )
             for x in access.lookups
         )
         general = Pattern(map(self._dim, pattern.dims), strides, offset)
@@ -113,13 +117,7 @@ def _routine(group: list[_Template]) -> Routine:
     def specialised(part: Formula) -> Formula:
         if isinstance(part, Reduction):
             return replace(part, extents=tuple(substitute(x, settled) for x in part.extents))
-        if not isinstance(part, Access):
-            return part
-        lookups = tuple(
-            replace(x, length=substitute(x.length, settled), stride=substitute(x.stride, settled))
-            for x in part.lookups
-        )
-        return replace(part, pattern=part.pattern.substitute(settled), lookups=lookups)
+        return part.substitute(settled) if isinstance(part, Access) else part
 
     kernel = first.kernel.map(lambda formula: transform(formula, specialised))
     origins = dict.fromkeys(origin for template in group for origin in template.origins)

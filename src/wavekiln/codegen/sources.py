@@ -50,6 +50,7 @@ def write_sources(entry: Entry, schedule: Schedule, target: Target, is_profiled:
     main = [
         *(_definition(x, names[x], "static inline WK_KERNEL") for x in names if x in inlined),
         *map(sort_functions, sorted_types),
+        *writer.custom.declarations(),
         *writer.functions(ends),
     ]
     code = "\n".join(definitions + main)
@@ -65,6 +66,7 @@ def write_sources(entry: Entry, schedule: Schedule, target: Target, is_profiled:
         "\n".join(prototypes),
     ]
     files = {"model_kernels.h": _file(header), "model_program.c": _file([_INCLUDE, *main])}
+    files |= writer.custom.files()
     for number, group in enumerate(_groups(definitions)):
         files[f"model_kernels{number}.c"] = _file([_INCLUDE, *group])
     return Sources(files, architecture, tables.instance_bytes, [names[x.routine] for x in calls])

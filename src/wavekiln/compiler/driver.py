@@ -8,9 +8,12 @@ import os
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from wavekiln.bundle import Bundle
 from wavekiln.compiler.options import Options, checked_options
@@ -19,9 +22,10 @@ from wavekiln.compiler.sources import import_network
 from wavekiln.errors import InputError, ModelError, UnsupportedError
 from wavekiln.frontends.framing import Framing
 from wavekiln.frontends.request import DimRequest
-from wavekiln.ir import Network
+from wavekiln.ir import Network, Parameter
 from wavekiln.ir.printer import format_graph
 from wavekiln.model import Model
+from wavekiln.primitives import PackedCall
 from wavekiln.toolchain.cache import cached_bytes, digest, find_bytes, store_bytes
 
 # Told what is being done, and the share of the whole that is finished.
@@ -45,6 +49,7 @@ def compile(
     sample_rate: float | None = None,
     size: float = 1.0,
     target: str = "native",
+    sparse: bool | None = None,
     threads: int = 1,
     progress: Progress | None = None,
 ) -> Model:
@@ -65,6 +70,7 @@ def compile(
         sample_rate=sample_rate,
         size=size,
         target=target,
+        sparse=sparse,
         threads=threads,
     )
     return make_model(source, options, progress)
@@ -88,12 +94,18 @@ def make_bundle(source: Any, options: Options, progress: Progress | None = None)
         network = import_network(source, options)
         report("generating C", 0.1)
         bundle = bundle_network(network, options)
-        if key and network.is_self_contained:
+        # A file says nothing of how its custom operators are defined.
+        is_custom = any(isinstance(x.primitive, PackedCall) for x in network.graph.all_nodes())
+        if key and network.is_self_contained and not is_custom:
             store_bytes("bundles", key, pickle.dumps(bundle))
         return bundle
 
 
 def bundle_network(network: Network, options: Options) -> Bundle:
+    parameters = parameters_of(network.graph)
+    may_skip = not network.has_swappable_weights if options.sparse is None else options.sparse
+    options = replace(options, sparse=may_skip and any(map(_is_pruned, parameters)))
+
     def generated() -> bytes:
         from wavekiln.compiler.stages import generate
 
@@ -109,10 +121,17 @@ def bundle_network(network: Network, options: Options) -> Bundle:
         options.target.name,
         options.is_profiled,
     )
-    key = digest(_compiler_identity(), format_graph(network.graph), repr((ports, choices)))
+    # Zero blocks are found in weights that may be folded from several, so all of them count.
+    values = [digest(x.array.tobytes()) for x in parameters] if options.sparse else []
+    key = digest(_compiler_identity(), format_graph(network.graph), repr((ports, choices)), *values)
     architecture: Architecture = pickle.loads(cached_bytes("architectures", key, generated))
-    weights = architecture.recipe.follow(parameters_of(network.graph))
+    weights = architecture.recipe.follow(parameters)
     return Bundle(architecture.manifest, architecture.sources, weights)
+
+
+def _is_pruned(parameter: Parameter) -> bool:
+    array = parameter.array
+    return array.ndim > 1 and array.size - np.count_nonzero(array) >= max(array.size // 8, 32)
 
 
 @contextmanager

@@ -25,6 +25,7 @@ class Options:
     target: Target = field(default_factory=lambda: find_target("native"))
     is_profiled: bool = False  # the C reports the end of each kernel to a hook
     framing: Framing | None = None
+    sparse: bool | None = None  # None: unless it is a capture, whose weights get swapped
 
     def key(self) -> str:
         """Equal for options that give the same bundle from the same file."""
@@ -46,6 +47,7 @@ def checked_options(
     sample_rate: float | None = None,
     size: float = 1.0,
     target: str = "native",
+    sparse: bool | None = None,
     threads: int = 1,
 ) -> Options:
     if isinstance(shapes, list) or isinstance(target, list | tuple):
@@ -81,6 +83,7 @@ def checked_options(
         _real("size", size, 0, 1),
         find_target(str(target)),
         framing=framing,
+        sparse=None if sparse is None else bool(sparse),
     )
 
 

@@ -69,7 +69,8 @@ def _import_nam(path: Path, options: Options) -> Network:
     if options.request != Request():
         raise InputError("a .nam model takes no shapes, values, inputs, outputs, stream or state")
     network = import_nam(path, options.size)
-    return replace(network, sample_rate=network.sample_rate or options.sample_rate or 48_000.0)
+    rate = network.sample_rate or options.sample_rate or 48_000.0
+    return replace(network, sample_rate=rate, has_swappable_weights=True)
 
 
 def _is_nam(path: Path) -> bool:

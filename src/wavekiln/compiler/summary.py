@@ -2,13 +2,13 @@
 
 from typing import cast
 
-from wavekiln.bundle import KernelReport, Manifest, Report, TensorInfo
+from wavekiln.bundle import KernelReport, Manifest, Report, SparseLayer, TensorInfo
 from wavekiln.codegen.sources import Sources
 from wavekiln.codegen.targets import Target
 from wavekiln.ir import Graph
 from wavekiln.ir.graph import regions_of
 from wavekiln.ir.interface import Entry, Port
-from wavekiln.primitives import Contract, Scan
+from wavekiln.primitives import Contract, PackedCall, Scan
 from wavekiln.schedule.stages import Schedule
 from wavekiln.schedule.steps import Kernel, all_steps
 from wavekiln.symbolic import Dim, Expression, dim_max, product, substitute
@@ -31,6 +31,9 @@ def summarise(entry: Entry, schedule: Schedule, sources: Sources, target: Target
             KernelReport(name.removeprefix("model_wk_"), kernel.origins, _describe_tile(kernel))
             for name, kernel in zip(sources.kernel_names, kernels, strict=True)
         ),
+        sparse_layers=tuple(
+            SparseLayer(x.origins, x.block, x.density, x.is_used) for x in schedule.zero_blocks
+        ),
     )
     return Manifest(
         target.name,
@@ -42,7 +45,14 @@ def summarise(entry: Entry, schedule: Schedule, sources: Sources, target: Target
         block=clock.block if clock else None,
         sample_rate=entry.sample_rate,
         channels=tuple(cast(int, port.channels) for port in sound) if sound else None,
+        python_operators=_python_operators(entry.graph),
     )
+
+
+def _python_operators(graph: Graph) -> tuple[str, ...]:
+    primitives = (node.primitive for node in graph.all_nodes())
+    used = (x.implementation for x in primitives if isinstance(x, PackedCall))
+    return tuple(dict.fromkeys(x.name for x in used if x.source is None))
 
 
 def _multiply_adds(graph: Graph) -> Dim:

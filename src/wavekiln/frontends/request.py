@@ -45,7 +45,12 @@ class Request:
                 if wanted is None and label in named:
                     shape.append(named[label])
                 elif wanted is None:
-                    shape.append(1 if is_fixed else Symbol(label, low=1).dim)
+                    # An open first axis is usually a batch of one, unless it alone can be long.
+                    is_batch = (
+                        axis == 0 and (len(dims) > 2 or dims[-1][1] is None) and len(dims) > 1
+                    )
+                    symbol = Symbol(label, low=1, usual=1 if is_batch else None)
+                    shape.append(1 if is_fixed else named.setdefault(label, symbol.dim))
                 else:
                     shape.append(_resolved(wanted, label))
             shapes[name] = tuple(shape)

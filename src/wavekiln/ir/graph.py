@@ -50,6 +50,7 @@ class Network:
     sample_rate: float | None = None
     time_axis: int | None = None  # of the only input, where the format says that it is sound
     is_self_contained: bool = True  # false if files beside the source were read
+    has_swappable_weights: bool = False  # users expect one build to take any other's
 
 
 def regions_of(primitive: Primitive) -> dict[str, Graph]:

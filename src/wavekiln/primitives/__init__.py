@@ -1,5 +1,6 @@
 """The few operations of which every model is made, each with its shape rule and reference."""
 
+from wavekiln.primitives.calling import PackedCall
 from wavekiln.primitives.control import Branch, Scan
 from wavekiln.primitives.elementwise import Cast, Elementwise
 from wavekiln.primitives.history import History, Padding
@@ -21,6 +22,7 @@ __all__ = [
     "Iota",
     "Measure",
     "Overwrite",
+    "PackedCall",
     "Pad",
     "PadMode",
     "Padding",

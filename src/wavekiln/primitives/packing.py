@@ -1,10 +1,13 @@
 """The rearrangement of weights for one kernel. It only ever runs at compile time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
 from wavekiln.ir import Array, Primitive, TensorType
+from wavekiln.tensor import Pattern
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,14 @@ class Pack(Primitive):
     offset: int
     widths: tuple[int, ...]
     inner: tuple[int, ...]
+
+    @staticmethod
+    def of(pattern: Pattern, widths: Sequence[int] = (), inner: Sequence[int] = ()) -> "Pack":
+        """Without widths, it is just the view."""
+        view = cast(Any, pattern)  # its entries are integers
+        return Pack(
+            view.dims, view.strides, view.offset, tuple(widths or [1] * view.rank), tuple(inner)
+        )
 
     @property
     def counts(self) -> list[int]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from wavekiln.errors import InputError
 from wavekiln.ir import Array, Graph, Node, Value
+from wavekiln.primitives.calling import PackedCall
 from wavekiln.primitives.control import Branch, Scan
 from wavekiln.primitives.sizes import Measure, Require
 from wavekiln.symbolic import Dim, Expression, Shape, Symbol, evaluate
@@ -59,6 +60,8 @@ def _run_node(node: Node, operands: list[Array], sizes: dict[Symbol, Dim]) -> li
             if evaluate(margin, sizes) < 0:
                 raise InputError(f"{node.origin}: {problem}")
             return []
+        case PackedCall():
+            return primitive.run(operands)
         case Scan():
             return _run_scan(primitive, tuple(operands), sizes)
         case Branch(then, otherwise, open_dims):

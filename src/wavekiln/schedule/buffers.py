@@ -107,10 +107,10 @@ def largest(dim: Dim) -> int | None:
 
 @lru_cache(maxsize=1 << 12)
 def typical(dim: Dim) -> int:
-    guesses = {
-        symbol: int(max(symbol.low, min(symbol.high, LONGEST_TYPICAL_LENGTH)))
-        if math.isfinite(symbol.high)
-        else TYPICAL_LENGTH
-        for symbol in symbols_in(dim)
-    }
-    return evaluate(dim, guesses)
+    return evaluate(dim, {symbol: _typical_value(symbol) for symbol in symbols_in(dim)})
+
+
+def _typical_value(symbol: Symbol) -> int:
+    if math.isfinite(symbol.high):
+        return int(max(symbol.low, min(symbol.high, LONGEST_TYPICAL_LENGTH)))
+    return symbol.usual or TYPICAL_LENGTH

@@ -18,6 +18,7 @@ from wavekiln.schedule.formulas import (
     Access,
     Apply,
     Formula,
+    Reduction,
     accesses,
     has_reduction,
     is_vectorizable,
@@ -25,11 +26,12 @@ from wavekiln.schedule.formulas import (
     walk,
 )
 from wavekiln.schedule.steps import Kernel, Tiling
-from wavekiln.symbolic import Shape
+from wavekiln.symbolic import Shape, ceil_divide, product
 
 LATENCY = 4
 TILE_OVERHEAD = 2
 LOOP_OVERHEAD = 6
+UNFORESEEN_EXIT = 12  # from a loop whose length changes
 HORIZONTAL_SUM = 8
 FETCH_PER_INSTRUCTION = 0.4  # code that runs once per call comes from the outer caches
 TILE_SIDES = (1, 2, 3, 4, 5, 6, 8, 12)
@@ -66,6 +68,7 @@ class _Profile:
     is_open: tuple[bool, ...]
     works: tuple[_Work, ...]
     sums: int  # that are alive at once
+    untiled: frozenset[int]  # axes along which a sum's span changes
 
 
 def sites(kernel: Kernel) -> list[Access]:
@@ -77,12 +80,14 @@ def estimates(kernel: Kernel, machine: Machine) -> list[Estimate]:
     profile, rank, sums = _profile(kernel), len(kernel.dims), reductions(kernel.value)
     is_float = kernel.store.dtype == FLOAT32
     # Scattered stores must happen in order.
-    free = [a for a in range(rank) if kernel.dims[a] != 1 and not _is_looked_up(kernel, a)]
+    ordered = profile.untiled.union(*(index.axes for index in kernel.store.children))
+    free = [axis for axis in range(rank) if kernel.dims[axis] != 1 and axis not in ordered]
     if machine.lanes == 1 and is_float:
         return [_best(profile, axis, 1, machine.registers) for axis in (*free, None)]
     axes = [axis for axis in free if is_float and is_vectorizable(kernel.value, axis)]
     if len({part.extents for part in sums}) == 1 and all(p.dtype == FLOAT32 for p in sums):
         reduced = range(rank, rank + len(sums[0].extents))
+        reduced = reduced[any(part.span for part in sums) :]
         axes += [a for a in reduced if all(is_vectorizable(part.body, a) for part in sums)]
     return [
         *(_best(profile, axis, machine.lanes, machine.registers) for axis in axes),
@@ -97,10 +102,6 @@ def stride_penalty(stride: object, is_store: bool, lanes: int) -> float:
     return 1.2 * lanes if is_store else 2 if stride in (2, -1) else 0.9 * lanes
 
 
-def _is_looked_up(kernel: Kernel, axis: int) -> bool:
-    return any(axis in index.axes for index in kernel.store.children)
-
-
 def _access_groups(kernel: Kernel) -> list[list[Access]]:
     outside = [kernel.store, *accesses(kernel.value, into_bodies=False)]
     return [outside, *(accesses(part.body) for part in reductions(kernel.value))]
@@ -111,10 +112,18 @@ def _operations(formula: Formula) -> int:
     return sum(COSTLY_FUNCTIONS.get(part.function, 1) for part in parts if isinstance(part, Apply))
 
 
+def _usual_extents(part: Reduction) -> Shape:
+    if not part.span:
+        return part.extents
+    (starts,) = accesses(part.span[0])
+    rows = product(starts.pattern.dims[axis] for axis in starts.axes)
+    return (ceil_divide(part.extents[0], rows), *part.extents[1:])
+
+
 def _profile(kernel: Kernel) -> _Profile:
     sums = reductions(kernel.value)
     counts: list[tuple[Shape, int]] = [((), _operations(kernel.value))]
-    counts += [(part.extents, max(_operations(part.body), 1)) for part in sums]
+    counts += [(_usual_extents(part), max(_operations(part.body), 1)) for part in sums]
     works = tuple(
         _Work(tuple(max(typical(x), 1) for x in extents), operations, tuple(x.axes for x in group))
         for (extents, operations), group in zip(counts, _access_groups(kernel), strict=True)
@@ -124,6 +133,7 @@ def _profile(kernel: Kernel) -> _Profile:
         tuple(not isinstance(dim, int) for dim in kernel.dims),
         works,
         sum(not has_reduction(part.initial) for part in sums),
+        frozenset(axis for part in sums for end in part.span for axis in end.axes),
     )
 
 
@@ -140,7 +150,11 @@ def _tilings(profile: _Profile, axis: int | None, lanes: int, registers: int) ->
     dims = (*profile.dims, *profile.works[1].extents)
     most_vectors = 1 if axis is None else -(-dims[axis] // lanes)
     is_horizontal = axis is not None and axis >= len(profile.dims)
-    others = [a for a, dim in enumerate(profile.dims) if a != axis and dim > 1]
+    others = [
+        a
+        for a, dim in enumerate(profile.dims)
+        if a != axis and dim > 1 and a not in profile.untiled
+    ]
     row_choices = [(None, 1), *((a, n) for a in others for n in TILE_SIDES[1:] if n <= dims[a])]
     for (row_axis, rows), vectors in itertools.product(row_choices, TILE_SIDES):
         accumulators = rows * vectors * profile.sums
@@ -179,22 +193,27 @@ def _estimate(profile: _Profile, tiling: Tiling) -> Estimate:
         count, site = repeats * row_count * column_count, 0
         cycles += count * TILE_OVERHEAD
         for work in profile.works:
-            steps, vectors = float(math.prod(work.extents)), columns
+            steps, vectors, masked = float(math.prod(work.extents)), columns, 0.0
             if work.extents and axis is not None and is_horizontal:
                 length, vectors = work.extents[axis - rank], tiling.vectors
                 steps *= -(-length // tiling.lanes) / length / vectors
+                masked = bool(length % tiling.lanes) / -(-length // tiling.lanes)
                 cycles += count * rows * (HORIZONTAL_SUM + vectors)
             moves = 0
             for axes in work.accesses:
                 own = (rows if row_axis in axes else 1) * (vectors if axis in axes else 1)
                 transfers[site] += count * steps * own * (axis in axes)
                 moves, site = moves + own, site + 1
-            operations = work.operations * rows * vectors
+            operations = (work.operations + 3 * masked) * rows * vectors
             step = max(operations, moves) / 2 + 0.15 * moves
             if work.extents:
                 # Sums that are alive together share one loop, and its latency.
                 step = max(step + 0.2, LATENCY / tiling.chains / profile.sums)
-                cycles += count * (LOOP_OVERHEAD + rows * vectors * (tiling.chains - 1))
+                cycles += count * (
+                    LOOP_OVERHEAD
+                    + UNFORESEEN_EXIT * bool(profile.untiled)
+                    + rows * vectors * (tiling.chains - 1)
+                )
             cycles += count * steps * step
             cycles += FETCH_PER_INSTRUCTION * (operations + moves) * tiling.chains
     return Estimate(tiling, cycles, tuple(transfers))

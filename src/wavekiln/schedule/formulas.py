@@ -11,7 +11,7 @@ import numpy as np
 
 from wavekiln.ir import DType
 from wavekiln.schedule.buffers import Buffer
-from wavekiln.symbolic import Dim, Shape
+from wavekiln.symbolic import Bindings, Dim, Shape, substitute
 from wavekiln.tensor import Pattern
 
 BOOL, FLOAT32, INT64 = np.dtype(bool), np.dtype(np.float32), np.dtype(np.int64)
@@ -56,11 +56,15 @@ class Literal(_Tree):
 
 @dataclass(frozen=True)
 class Lookup:
-    """Adds `index * stride` to an address, after checking the index against `length`."""
+    """Adds `index * stride` to an address, after checking the index against any `length`."""
 
     index: Formula
-    length: Dim
+    length: Dim | None
     stride: Dim
+
+    def substitute(self, bindings: Bindings) -> Lookup:
+        length = self.length and substitute(self.length, bindings)
+        return Lookup(self.index, length, substitute(self.stride, bindings))
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,11 @@ class Access(_Tree):
     def viewed(self, pattern: Pattern) -> Access:
         return replace(self, pattern=pattern)
 
+    def substitute(self, bindings: Bindings) -> Access:
+        """In its own pattern and lookups, not within their indices."""
+        lookups = tuple(lookup.substitute(bindings) for lookup in self.lookups)
+        return replace(self, pattern=self.pattern.substitute(bindings), lookups=lookups)
+
 
 @dataclass(frozen=True)
 class Apply(_Tree):
@@ -122,6 +131,7 @@ class Reduction(_Tree):
     body: Formula
     initial: Formula
     rank: int  # of the kernel; the reduced axes follow
+    span: tuple[Formula, ...] = ()  # the first and end index of the first, where rows differ
 
     def __hash__(self) -> int:
         return self.digest
@@ -132,11 +142,11 @@ class Reduction(_Tree):
 
     @property
     def children(self) -> tuple[Formula, ...]:
-        return (self.initial, self.body)
+        return (*self.span, self.initial, self.body)
 
     @cached_property
     def axes(self) -> frozenset[int]:
-        return frozenset(a for a in self.body.axes | self.initial.axes if a < self.rank)
+        return frozenset(a for child in self.children for a in child.axes if a < self.rank)
 
 
 Formula: TypeAlias = Literal | Access | Apply | Reduction
@@ -150,7 +160,7 @@ def walk(formula: Formula, into_bodies: bool = True) -> Iterator[Formula]:
         if part not in seen:
             seen.add(part)
             is_closed = isinstance(part, Reduction) and not into_bodies
-            for child in part.children[:1] if is_closed else part.children:
+            for child in part.children[:-1] if is_closed else part.children:
                 yield from visit(child)
             yield part
 
@@ -177,10 +187,9 @@ def transform(formula: Formula, change: Callable[[Formula], Formula]) -> Formula
             formula = replace(formula, lookups=lookups)
         case Apply(function, operands, dtype):
             formula = Apply(function, tuple(transform(x, change) for x in operands), dtype)
-        case Reduction(function, extents, body, initial, rank):
-            formula = Reduction(
-                function, extents, transform(body, change), transform(initial, change), rank
-            )
+        case Reduction():
+            *span, initial, body = (transform(child, change) for child in formula.children)
+            formula = replace(formula, span=tuple(span), initial=initial, body=body)
     return change(formula)
 
 

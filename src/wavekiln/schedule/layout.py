@@ -1,7 +1,9 @@
 """Chooses, over the whole program, which axis of each buffer is contiguous."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from wavekiln.schedule.buffers import Buffer, Role, largest, typical
 from wavekiln.schedule.costs import Machine, estimates, sites, stride_penalty
@@ -9,7 +11,7 @@ from wavekiln.schedule.formulas import Access
 from wavekiln.schedule.labelling import cheapest_labels
 from wavekiln.schedule.steps import Kernel, Loop, Program, Step, blocks_of, map_steps, with_accesses
 from wavekiln.schedule.timeline import Timeline
-from wavekiln.symbolic import Dim, Symbol, substitute
+from wavekiln.symbolic import Dim, Shape, Symbol, ceil_divide, product, substitute
 
 ALIGNMENT = 64  # bytes: a cache line, and the widest vector
 PAGE_ALIASING = 1024  # rows a multiple of this many bytes apart crowd into few cache sets
@@ -18,7 +20,7 @@ PAGE_ALIASING = 1024  # rows a multiple of this many bytes apart crowd into few 
 @dataclass(frozen=True)
 class Layout:
     strides: dict[Symbol, Dim]
-    elements: Dim  # in all, with the gaps
+    extents: Shape  # their product is the number of elements, with the gaps
     time_stride: int = 0  # of a history, in elements
     pitch: int = 0  # frames from one of its rows to the next
 
@@ -30,9 +32,7 @@ def lay_out(program: Program, machine: Machine) -> tuple[Program, dict[Buffer, L
     layouts = {buffer: _layout(buffer, chosen.get(buffer)) for buffer in buffers}
 
     def concrete(access: Access) -> Access:
-        strides = layouts[access.buffer].strides if access.buffer else {}
-        lookups = tuple(replace(x, stride=substitute(x.stride, strides)) for x in access.lookups)
-        return Access(access.buffer, access.pattern.substitute(strides), lookups)
+        return access.substitute(layouts[access.buffer].strides) if access.buffer else access
 
     steps = map_steps(program.steps, lambda step: with_accesses(step, concrete))
     return replace(program, steps=steps), layouts
@@ -91,37 +91,35 @@ def _stride(access: Access, axis: int, innermost: tuple[int, ...]) -> Dim:
 
 def _layout(buffer: Buffer, innermost: tuple[int, ...] | None) -> Layout:
     if buffer.is_dense:
-        return Layout({}, buffer.pattern.size)
-    time = buffer.history.axis if buffer.history else None
+        return Layout({}, buffer.shape)
+    time, itemsize = buffer.history.axis if buffer.history else None, buffer.dtype.itemsize
     innermost = innermost or next(reversed(buffer.runs()), ())
     # With time outermost, a history is a single row.
     runs = sorted(buffer.runs(), key=lambda run: (run == innermost, time not in run))
     strides: dict[Symbol, Dim] = {}
-    stride: Dim = 1
+    extents: list[Dim] = []
     time_stride = pitch = 0
     for run in reversed(runs):
         for axis in reversed(run):
-            strides[buffer.stride_symbols[axis]] = stride
-            dim = buffer.shape[axis]
-            # Room for the longest case keeps the outer strides constant.
-            room = largest(dim) if axis == run[0] else None
+            strides[buffer.stride_symbols[axis]] = stride = product(extents)
+            extent = buffer.shape[axis]
+            if axis == run[0]:
+                # Room for the longest case keeps the outer strides constant.
+                extent = largest(extent) or extent
+                if run != runs[0] and (axis == time or stride == 1):
+                    extent = _pitch(extent, cast(int, stride) * itemsize, is_aligned=axis == time)
             if axis == time:
-                assert isinstance(stride, int) and room is not None
-                time_stride = stride
-                room = pitch = (
-                    room if run == runs[0] else _pitch(room, stride * buffer.dtype.itemsize)
-                )
-            stride = stride * (dim if room is None else room)
+                time_stride, pitch = cast(int, stride), cast(int, extent)
+            extents.append(extent)
     if buffer.history and not pitch:  # one frame in all, so time has no stride of its own
-        assert isinstance(stride, int)
-        time_stride, pitch = stride, 1
-    return Layout(strides, stride, time_stride, pitch)
+        time_stride, pitch = cast(int, product(extents)), 1
+    return Layout(strides, tuple(extents), time_stride, pitch)
 
 
-def _pitch(frames: int, frame_bytes: int) -> int:
-    """At least `frames`, such that rows are aligned alike and spread over the cache."""
-    while (frames * frame_bytes) % ALIGNMENT:
-        frames += 1
-    if (frames * frame_bytes) % PAGE_ALIASING == 0:
-        frames += -(-ALIGNMENT // frame_bytes)
-    return frames
+def _pitch(frames: Dim, frame_bytes: int, is_aligned: bool) -> Dim:
+    """At least `frames`, such that rows spread over the cache."""
+    line = ALIGNMENT // math.gcd(ALIGNMENT, frame_bytes)
+    if not isinstance(frames, int):  # an odd number of lines suits any length
+        return ceil_divide(frames, 2 * line) * 2 * line + line
+    frames += -frames % line * is_aligned
+    return frames + line * (frames * frame_bytes % PAGE_ALIASING == 0)

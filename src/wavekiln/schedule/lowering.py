@@ -85,6 +85,8 @@ class _Lowering:
                 return self.scan(primitive, operands)
             case primitives.Branch():
                 return self.branch(primitive, node.outputs, operands)
+            case primitives.PackedCall():
+                return rules.packed_call(primitive, self.builder, operands)
             case primitives.Measure(symbol):
                 self.builder.steps.append(Bind(symbol, self.builder.in_memory(operands[0])))
                 return []

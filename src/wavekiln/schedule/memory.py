@@ -10,6 +10,7 @@ from wavekiln.schedule.buffers import Buffer, Role, largest
 from wavekiln.schedule.layout import ALIGNMENT, Layout
 from wavekiln.schedule.steps import Program
 from wavekiln.schedule.timeline import Timeline
+from wavekiln.symbolic import product
 
 MOST_BYTES = 16 << 30  # of an instance, and of the weights
 LEAST_TRAVEL = 4  # blocks that a history slides over before it wraps
@@ -55,7 +56,7 @@ def plan_memory(program: Program, layouts: dict[Buffer, Layout]) -> MemoryPlan:
         buffers[buffer.role].append(buffer)
 
     def size(buffer: Buffer) -> int | None:
-        elements = largest(layouts[buffer].elements if buffer in layouts else buffer.pattern.size)
+        elements = largest(product(layouts[buffer].extents if buffer in layouts else buffer.shape))
         return None if elements is None else aligned(elements * buffer.dtype.itemsize)
 
     for buffer in buffers[Role.WEIGHT]:
@@ -102,7 +103,7 @@ def plan_memory(program: Program, layouts: dict[Buffer, Layout]) -> MemoryPlan:
 def _ring(buffer: Buffer, layout: Layout, start: int) -> Ring:
     assert buffer.history
     keep, frame_bytes = buffer.history.keep, layout.time_stride * buffer.dtype.itemsize
-    rows = cast(int, layout.elements) // max(layout.time_stride * layout.pitch, 1)
+    rows = cast(int, product(layout.extents)) // max(layout.time_stride * layout.pitch, 1)
     block = cast(int, largest(buffer.shape[buffer.history.axis])) - keep
     # The copies must land clear of the rows in use, and short of `travel` itself.
     reach = max((rows - 1) * layout.pitch, block) + keep

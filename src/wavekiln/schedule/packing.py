@@ -37,13 +37,11 @@ class Packer:
         assert access.buffer and access.buffer.weight
         axes, own = sorted(access.axes), _own_elements(access.pattern)
         inner = [axis for axis in (tiling.row_axis, tiling.vector_axis) if axis in axes]
-        pack = Pack(
-            cast(tuple[int, ...], own.dims),
-            cast(tuple[int, ...], own.strides),
-            cast(int, own.offset),
-            tuple(tiling.width(axis) for axis in axes),
-            tuple(axes.index(axis) for axis in inner),
-        )
+        # An axis shorter than a vector is not padded: the spare lanes read on, and are ignored.
+        widths = [
+            min(tiling.width(a), cast(int, dim)) for a, dim in zip(axes, own.dims, strict=True)
+        ]
+        pack = Pack.of(own, widths, [axes.index(axis) for axis in inner])
         key = (access.buffer.weight, pack)
         if key not in self._packed:
             value = pack(access.buffer.weight)
@@ -53,8 +51,8 @@ class Packer:
         # A loop counts elements, and always stops at the start of a tile.
         extents = [product(buffer.shape[axis + 1 :]) for axis in range(len(buffer.shape))]
         strides: list[Dim] = [0] * access.pattern.rank
-        for axis, extent in zip(axes, extents, strict=False):
-            strides[axis] = extent // tiling.width(axis)
+        for axis, extent, width in zip(axes, extents, widths, strict=False):
+            strides[axis] = extent // width
         tile_strides = list(strides)
         for axis, extent in zip(inner, extents[len(axes) :], strict=True):
             tile_strides[axis] = extent

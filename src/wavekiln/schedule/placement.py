@@ -9,7 +9,7 @@ from wavekiln.schedule.buffers import Buffer, Reshaper, Role, typical
 from wavekiln.schedule.formulas import Access, accesses, reductions
 from wavekiln.schedule.steps import Bind, Kernel, Program, Step, map_steps, with_accesses
 from wavekiln.schedule.timeline import Timeline, Touch
-from wavekiln.symbolic import Dim, Symbol, product, substitute, symbols_in
+from wavekiln.symbolic import Dim, Symbol, product, symbols_in
 from wavekiln.tensor import Pattern
 
 
@@ -110,10 +110,9 @@ def _moved(access: Access, buffer: Buffer, home: Access) -> Access:
     strides: dict[Symbol, Dim] = {
         symbol: home.pattern.strides[axis] for axis, symbol in buffer.stride_symbols.items()
     }
-    pattern = access.pattern.substitute(strides)
-    pattern = Pattern(pattern.dims, pattern.strides, pattern.offset + home.pattern.offset)
-    lookups = tuple(replace(x, stride=substitute(x.stride, strides)) for x in access.lookups)
-    return Access(home.buffer, pattern, lookups)
+    access = access.substitute(strides)
+    dims, offset = access.pattern.dims, access.pattern.offset + home.pattern.offset
+    return Access(home.buffer, Pattern(dims, access.pattern.strides, offset), access.lookups)
 
 
 def _may_overlap(first: Access, second: Access) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import singledispatch
 from typing import cast
 
+import numpy as np
+
 from wavekiln import primitives
 from wavekiln.ir import Node, Primitive
 from wavekiln.primitives.reduction import identity
@@ -27,13 +29,14 @@ from wavekiln.schedule.formulas import (
     reductions,
     walk,
 )
-from wavekiln.schedule.steps import MaskHistory, SortRows
+from wavekiln.schedule.steps import Invoke, MaskHistory, SortRows
 from wavekiln.symbolic import Dim, Shape, dim_min, product
 from wavekiln.tensor import Pattern
 
 # Past these, a formula is stored: it would spill registers and slow the C compiler down.
 LARGEST_FORMULA = 120
 MOST_REDUCTIONS = 4
+MESSAGE_BYTES = 512  # WK_PACKED_MESSAGE_SIZE
 
 
 @singledispatch
@@ -252,6 +255,16 @@ def _sort(_: primitives.Sort, builder: StepBuilder, operands: list[Lazy]) -> Laz
     indices = Access.whole(Buffer(INT64, tensor.shape, is_dense=True))
     builder.steps.append(SortRows(keys, indices))
     return Lazy.of(indices)
+
+
+def packed_call(
+    call: primitives.PackedCall, builder: StepBuilder, operands: list[Lazy]
+) -> list[Lazy]:
+    inputs = tuple(builder.copied(x, Buffer(x.dtype, x.shape, is_dense=True)) for x in operands)
+    results = tuple(Access.whole(Buffer(x.dtype, x.shape, is_dense=True)) for x in call.results)
+    message = Access.whole(Buffer(np.dtype(np.uint8), (MESSAGE_BYTES,), is_dense=True))
+    builder.steps.append(Invoke(call, inputs, results, message))
+    return [Lazy.of(result) for result in results]
 
 
 @lower_primitive.register

@@ -10,6 +10,7 @@ from wavekiln.schedule.lowering import lower
 from wavekiln.schedule.memory import MemoryPlan, plan_memory
 from wavekiln.schedule.packing import Packer
 from wavekiln.schedule.placement import place_producers
+from wavekiln.schedule.sparsity import Finding, skip_zero_blocks
 from wavekiln.schedule.steps import Kernel, Program, Step, map_steps
 from wavekiln.schedule.tiling import tile
 
@@ -19,10 +20,12 @@ class Schedule:
     program: Program
     layouts: dict[Buffer, Layout]
     memory: MemoryPlan
+    zero_blocks: list[Finding]
 
 
-def schedule(graph: Graph, machine: Machine, states: int = 0) -> Schedule:
+def schedule(graph: Graph, machine: Machine, states: int = 0, sparse: bool = False) -> Schedule:
     program = place_producers(lower(graph, states))
+    program, findings = skip_zero_blocks(program, machine) if sparse else (program, [])
     program, layouts = lay_out(program, machine)
     packer = Packer()
 
@@ -30,4 +33,4 @@ def schedule(graph: Graph, machine: Machine, states: int = 0) -> Schedule:
         return packer.pack(tile(step, machine)) if isinstance(step, Kernel) else step
 
     program = replace(program, steps=map_steps(program.steps, tiled))
-    return Schedule(program, layouts, plan_memory(program, layouts))
+    return Schedule(program, layouts, plan_memory(program, layouts), findings)

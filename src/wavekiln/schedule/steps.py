@@ -6,9 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias, cast
 
+from wavekiln.primitives import PackedCall
 from wavekiln.schedule.buffers import Buffer
-from wavekiln.schedule.formulas import Access, Formula, accesses, map_accesses
+from wavekiln.schedule.formulas import (
+    Access,
+    Formula,
+    Reduction,
+    accesses,
+    map_accesses,
+    map_space,
+    transform,
+)
 from wavekiln.symbolic import Dim, Shape, Symbol
+from wavekiln.tensor import Pattern
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,17 @@ class Kernel:
     def map(self, change: Callable[[Formula], Formula]) -> Kernel:
         return replace(self, store=cast(Access, change(self.store)), value=change(self.value))
 
+    def respaced(self, view: Callable[[Pattern], Pattern]) -> Kernel:
+        """With its loops seen through `view`."""
+        ranks = (len(self.dims), view(self.store.pattern).rank)
+        return self.map(lambda x: map_space(x, *ranks, lambda access: view(access.pattern)))
+
+    def map_reductions(self, change: Callable[[Reduction], Reduction]) -> Kernel:
+        def visit(part: Formula) -> Formula:
+            return change(part) if isinstance(part, Reduction) else part
+
+        return replace(self, value=transform(self.value, visit))
+
 
 @dataclass(frozen=True)
 class SortRows:
@@ -54,6 +75,16 @@ class SortRows:
 
     keys: Access
     indices: Access
+
+
+@dataclass(frozen=True)
+class Invoke:
+    """Calls a custom operator on dense buffers. `message` keeps the text of a failure."""
+
+    call: PackedCall
+    operands: tuple[Access, ...]
+    results: tuple[Access, ...]
+    message: Access
 
 
 @dataclass(frozen=True)
@@ -91,7 +122,7 @@ class Choice:
     otherwise: tuple[Step, ...]
 
 
-Step: TypeAlias = Kernel | SortRows | Bind | Check | MaskHistory | Loop | Choice
+Step: TypeAlias = Kernel | SortRows | Invoke | Bind | Check | MaskHistory | Loop | Choice
 
 
 @dataclass(frozen=True)
@@ -124,6 +155,8 @@ def own_accesses(step: Step) -> list[tuple[Access, bool]]:
             return [*((read, False) for read in step.reads()), (step.store, True)]
         case SortRows(keys, indices):
             return [(keys, False), (indices, True)]
+        case Invoke(_, operands, results, message):
+            return [*((x, False) for x in operands), *((x, True) for x in (*results, message))]
     return [(item, False) for item in vars(step).values() if isinstance(item, Access)]
 
 
@@ -140,5 +173,8 @@ def map_steps(steps: Sequence[Step], change: Callable[[Step], Step | None]) -> t
 def with_accesses(step: Step, change: Callable[[Access], Access]) -> Step:
     if isinstance(step, Kernel):
         return step.map(lambda formula: map_accesses(formula, change))
+    if isinstance(step, Invoke):
+        operands, results = (tuple(map(change, x)) for x in (step.operands, step.results))
+        return Invoke(step.call, operands, results, change(step.message))
     changed = {name: change(x) for name, x in vars(step).items() if isinstance(x, Access)}
     return replace(step, **changed)  # type: ignore[arg-type]

@@ -7,13 +7,10 @@ from wavekiln.schedule.buffers import Role, typical
 from wavekiln.schedule.costs import Estimate, Machine, estimates, sites, stride_penalty
 from wavekiln.schedule.formulas import (
     Access,
-    Formula,
     Reduction,
     accesses,
     map_accesses,
-    map_space,
     reductions,
-    transform,
 )
 from wavekiln.schedule.packing import can_pack
 from wavekiln.schedule.steps import Kernel
@@ -29,10 +26,10 @@ def tile(kernel: Kernel, machine: Machine) -> Kernel:
     if axis is not None and axis >= rank:
         last = rank + len(reductions(kernel.value)[0].extents) - 1
         order = [*(a for a in range(last + 1) if a != axis), axis]
-        kernel = _map_reductions(kernel, lambda part: _reordered(part, order))
+        kernel = kernel.map_reductions(lambda part: _reordered(part, order))
         return replace(kernel, tiling=replace(tiling, vector_axis=last))
     order = _loop_order(kernel, axis, tiling.row_axis)
-    kernel = _respaced(kernel, rank, lambda pattern: pattern.permute(order))
+    kernel = kernel.respaced(lambda pattern: pattern.permute(order))
     vector_axis, row_axis = (a if a is None else order.index(a) for a in (axis, tiling.row_axis))
     return replace(kernel, tiling=replace(tiling, vector_axis=vector_axis, row_axis=row_axis))
 
@@ -62,11 +59,11 @@ def _in_memory_order(kernel: Kernel) -> Kernel:
     order = [axis for axis in range(rank) if kernel.dims[axis] != 1]
     if not kernel.store.lookups:  # where indices repeat, the last store must win
         order.sort(key=lambda axis: -abs(typical(strides[axis])))
-    kernel = _respaced(kernel, len(order), lambda pattern: pattern.permute(order))
+    kernel = kernel.respaced(lambda pattern: pattern.permute(order))
     patterns = [access.pattern for access in (kernel.store, *kernel.reads())]
     ends = _run_ends(patterns, range(len(order)))
-    kernel = _respaced(kernel, len(ends), lambda pattern: _merged(pattern, ends))
-    return _map_reductions(kernel, _reduction_in_memory_order)
+    kernel = kernel.respaced(lambda pattern: _merged(pattern, ends))
+    return kernel.map_reductions(_reduction_in_memory_order)
 
 
 def _reduction_in_memory_order(part: Reduction) -> Reduction:
@@ -76,11 +73,12 @@ def _reduction_in_memory_order(part: Reduction) -> Reduction:
     )
     if not loads:
         return part
-    kept, strides = list(range(part.rank)), loads[0].pattern.strides
-    axes = sorted(range(part.rank, len(strides)), key=lambda axis: -abs(typical(strides[axis])))
-    part = _reordered(part, kept + axes)
+    # A list of blocks stays the outermost loop.
+    kept, strides = list(range(part.rank + bool(part.span))), loads[0].pattern.strides
+    axes = sorted(range(len(kept), len(strides)), key=lambda axis: -abs(typical(strides[axis])))
+    part = _reordered(part, kept + [axis for axis in axes if loads[0].pattern.dims[axis] != 1])
     patterns = [access.pattern for access in accesses(part.body)]
-    ends = kept + _run_ends(patterns, range(part.rank, len(strides)))
+    ends = kept + _run_ends(patterns, range(len(kept), part.rank + len(part.extents)))
     return _with_body_viewed(part, lambda pattern: _merged(pattern, ends))
 
 
@@ -102,11 +100,6 @@ def _merged(pattern: Pattern, ends: Sequence[int]) -> Pattern:
     return Pattern(dims[:-1], (pattern.strides[axis] for axis in ends), pattern.offset)
 
 
-def _respaced(kernel: Kernel, rank: int, view: Callable[[Pattern], Pattern]) -> Kernel:
-    old_rank = len(kernel.dims)
-    return kernel.map(lambda x: map_space(x, old_rank, rank, lambda access: view(access.pattern)))
-
-
 def _reordered(part: Reduction, order: Sequence[int]) -> Reduction:
     return _with_body_viewed(part, lambda pattern: pattern.permute(order))
 
@@ -118,10 +111,3 @@ def _with_body_viewed(part: Reduction, view: Callable[[Pattern], Pattern]) -> Re
     space: Shape = (*[1] * part.rank, *part.extents)
     extents = view(Pattern(space, [0] * len(space))).dims[part.rank :]
     return replace(part, extents=extents, body=map_accesses(part.body, change))
-
-
-def _map_reductions(kernel: Kernel, change: Callable[[Reduction], Reduction]) -> Kernel:
-    def visit(part: Formula) -> Formula:
-        return change(part) if isinstance(part, Reduction) else part
-
-    return replace(kernel, value=transform(kernel.value, visit))

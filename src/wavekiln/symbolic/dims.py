@@ -24,6 +24,7 @@ class Symbol:
     low: float = 0
     high: float = math.inf
     serial: int = 0
+    usual: int | None = None  # the value to tune for, if known
 
     @staticmethod
     def fresh(name: str, low: float = 0, high: float = math.inf) -> Symbol:
