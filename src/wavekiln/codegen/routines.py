@@ -15,7 +15,7 @@ from wavekiln.schedule.steps import Kernel
 from wavekiln.symbolic import Dim, Symbol, substitute
 from wavekiln.tensor import Pattern
 
-SPECIAL_STRIDES = (-1, 0, 1, 2)  # each has its own way to fill a vector
+LANE_STRIDES = (-1, 1, 2)  # each has its own way to fill a vector
 
 
 @dataclass(eq=False)
@@ -52,7 +52,7 @@ class _Template:
     """A kernel with stand-ins for its buffers and symbols for its numbers."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self.origins = kernel.origins
+        self.origins, self._vector_axis = kernel.origins, kernel.tiling.vector_axis
         self.numbers: dict[Symbol, Dim] = {}
         self.pointers: dict[Buffer, Access] = {}
         self._dims: dict[Dim, Dim] = {}
@@ -73,7 +73,10 @@ class _Template:
         if access.buffer:
             pointer = _stand_in(len(self.pointers), access.dtype, access.buffer.role is Role.INPUT)
             self.pointers[pointer] = access
-        strides = pattern.strides if access.tile_strides else map(self._stride, pattern.strides)
+        strides = (
+            stride if access.tile_strides else self._stride(stride, axis == self._vector_axis)
+            for axis, stride in enumerate(pattern.strides)
+        )
         offset = 0 if pointer else self._number("first", pattern.offset)
         lookups = tuple(
             replace(
@@ -91,8 +94,9 @@ class _Template:
             self._dims[dim] = dim if isinstance(dim, int) else self._number("count", dim)
         return self._dims[dim]
 
-    def _stride(self, stride: Dim) -> Dim:
-        return stride if stride in SPECIAL_STRIDES else self._number("stride", stride)
+    def _stride(self, stride: Dim, is_lanewise: bool = False) -> Dim:
+        is_special = stride == 0 or (is_lanewise and stride in LANE_STRIDES)
+        return stride if is_special else self._number("stride", stride)
 
     def _number(self, kind: str, value: Dim) -> Dim:
         symbol = Symbol(f"{kind}{len(self.numbers)}")

@@ -32,6 +32,7 @@ LATENCY = 4
 TILE_OVERHEAD = 2
 LOOP_OVERHEAD = 6
 UNFORESEEN_EXIT = 12  # from a loop whose length changes
+VECTOR_MOVE = 1.2  # against a broadcast, which never straddles two cache lines
 HORIZONTAL_SUM = 8
 FETCH_PER_INSTRUCTION = 0.4  # code that runs once per call comes from the outer caches
 TILE_SIDES = (1, 2, 3, 4, 5, 6, 8, 12)
@@ -166,12 +167,13 @@ def _tilings(profile: _Profile, axis: int | None, lanes: int, registers: int) ->
                 yield Tiling(lanes, axis, vectors, row_axis, rows, chains)
 
 
-def _tiles(length: int, is_open: bool, side: int, unit: int) -> list[tuple[int, int]]:
+def _tiles(length: int, is_open: bool, side: int, unit: int) -> list[tuple[float, int]]:
     """How many tiles there are of each side, as the generated loops cut them."""
     full, rest = divmod(length, side * unit)
     units = -(-rest // unit)
     if is_open:
-        return [(full, side), (units, 1)] if side * unit > 1 else [(full, 1)]
+        # Other lengths will come too, so the loop over the rest is never idle.
+        return [(full, side), (max(units, 0.25), 1)] if side * unit > 1 else [(full, 1)]
     return [(count, size) for count, size in ((full, side), (1, units)) if count and size]
 
 
@@ -179,7 +181,7 @@ def _estimate(profile: _Profile, tiling: Tiling) -> Estimate:
     rank, axis, row_axis = len(profile.dims), tiling.vector_axis, tiling.row_axis
     is_horizontal = axis is not None and axis >= rank
 
-    def tiles(along: int | None, side: int, unit: int) -> list[tuple[int, int]]:
+    def tiles(along: int | None, side: int, unit: int) -> list[tuple[float, int]]:
         if along is None or along >= rank:
             return [(1, 1)]
         return _tiles(profile.dims[along], profile.is_open[along], side, unit)
@@ -199,11 +201,11 @@ def _estimate(profile: _Profile, tiling: Tiling) -> Estimate:
                 steps *= -(-length // tiling.lanes) / length / vectors
                 masked = bool(length % tiling.lanes) / -(-length // tiling.lanes)
                 cycles += count * rows * (HORIZONTAL_SUM + vectors)
-            moves = 0
+            moves = 0.0
             for axes in work.accesses:
                 own = (rows if row_axis in axes else 1) * (vectors if axis in axes else 1)
                 transfers[site] += count * steps * own * (axis in axes)
-                moves, site = moves + own, site + 1
+                moves, site = moves + own * (VECTOR_MOVE if axis in axes else 1), site + 1
             operations = (work.operations + 3 * masked) * rows * vectors
             step = max(operations, moves) / 2 + 0.15 * moves
             if work.extents:
