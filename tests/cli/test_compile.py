@@ -50,6 +50,7 @@ def test_flags_give_the_options_of_compile():
         sample_rate=16000,
         size=0,
         targets=["portable"],
+        sparse=False,
     )
     want = checked_options(
         shapes={"a=b:0/c,d": (1, 3, None, range(1, 65)), "scalar": ()},
@@ -62,6 +63,7 @@ def test_flags_give_the_options_of_compile():
         sample_rate=16000,
         size=0,
         target="portable",
+        sparse=False,
     )
     assert flags.options().key() == want.key()
     assert ModelFlags().options().key() == checked_options().key()

@@ -67,6 +67,14 @@ class ModelFlags:
         list[str] | None,
         _flag("--target", "TARGET", "native (the default), avx512, avx2, neon or portable."),
     ] = None
+    sparse: Annotated[
+        bool | None,
+        typer.Option(
+            "--sparse/--no-sparse",
+            help="Skip zero blocks of weights where that is faster; on except for .nam.",
+            show_default=False,
+        ),
+    ] = None
 
     def options(self) -> "Options":
         from wavekiln.compiler.options import checked_options
@@ -85,6 +93,7 @@ class ModelFlags:
                 size=1 if self.size is None else self.size,
                 target=targets[0] if len(targets) == 1 else targets,
                 framing=self._framing(),
+                sparse=self.sparse,
             )
         except InputError as error:
             raise typer.BadParameter(str(error)) from None

@@ -10,6 +10,7 @@ from wavekiln.ir import Array
 
 LEVEL = 0.25  # the standard deviation, which keeps most of a sound between -1 and 1
 OPEN_SIZE = 64
+MOST_FRAMES, MOST_HOPS, MOST_MULTIPLY_ADDS = 8192, 512, 10**9
 _BOUNDS = re.compile(r".* \((\d+) to (\d+)\)", re.DOTALL)
 
 
@@ -42,8 +43,9 @@ def noise_feeds(
 def signal_length(manifest: Manifest) -> int:
     """Frames that pass the latency and many blocks, yet leave the reference little work."""
     block, hop = manifest.block or 1, manifest.hop or 1
-    affordable = block * 10**9 // (manifest.report.multiply_adds or 1)
-    frames = max(min(8192 if manifest.channels else 512, affordable), 3 * block)
+    affordable = block * MOST_MULTIPLY_ADDS // (manifest.report.multiply_adds or 1)
+    wanted = MOST_FRAMES if manifest.channels else min(MOST_HOPS * hop, MOST_FRAMES)
+    frames = max(min(wanted, affordable), 3 * block)
     late_hops = max(math.ceil((x.delay or 0) / (x.rate or 1)) for x in manifest.outputs)
     return hop * (math.ceil(frames / hop) + 2 * late_hops)
 
