@@ -11,12 +11,18 @@ from wavekiln.errors import InputError, ModelError
 from wavekiln.frontends.framing import FrameRequest, Framing, frame_network
 from wavekiln.frontends.request import Request
 from wavekiln.ir import Network
+from wavekiln.ir.interface import TIME
 from wavekiln.passes.state import carry_state
 
 
 def import_network(source: Any, options: Options) -> Network:
     framing = options.framing
-    network = _import_framed(source, options, framing) if framing else _import(source, options)
+    try:
+        network = _import_framed(source, options, framing) if framing else _import(source, options)
+    except ModelError as error:
+        if len(options.request.stream) > 1 and TIME.name in str(error):
+            error.args = (f"{error}; all streamed inputs must have the same number of frames",)
+        raise
     if options.sample_rate is None:
         return network
     if network.sample_rate not in (None, options.sample_rate):

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 from wavekiln.errors import ModelError
 from wavekiln.ir import DType
+from wavekiln.ir.interface import TIME
 from wavekiln.schedule.buffers import Buffer, Reshaper
 from wavekiln.schedule.formulas import Access, Formula, Literal, map_space
 from wavekiln.schedule.steps import Check, Kernel, Step
-from wavekiln.symbolic import Dim, Shape, bounds, product
+from wavekiln.symbolic import Dim, Shape, bounds, product, symbols_in
 from wavekiln.tensor import Pattern
 
 
@@ -72,7 +73,8 @@ class StepBuilder:
         problem = f"{self.origin}: {problem}" if self.origin else problem
         if high < 0:
             raise ModelError(problem)
-        if low < 0 and margin not in self._checked:
+        # Bounds take a stream's signal to be long, but it may end early.
+        if (low < 0 or TIME in symbols_in(margin)) and margin not in self._checked:
             self._checked.add(margin)
             self.steps.append(Check(margin, problem))
 

@@ -9,16 +9,17 @@ from wavekiln.ir.graph import regions_of
 from wavekiln.ir.interface import POSITION, TIME, Clock, Entry, Port, Timing
 from wavekiln.operators.arithmetic import where
 from wavekiln.operators.traced import Traced, lift
+from wavekiln.passes.streaming.lengths import growth, time_axes
 from wavekiln.passes.streaming.rules import Operand, stream_node
 from wavekiln.passes.streaming.signals import (
     HopTooShortError,
     Signal,
     Stream,
     UnstreamableError,
-    time_axes,
 )
-from wavekiln.primitives import Require, Scan
-from wavekiln.symbolic import Symbol, clamp, slope, symbols_in
+from wavekiln.primitives import PackedCall, Require, Scan
+from wavekiln.primitives.known import uniform_constant
+from wavekiln.symbolic import Symbol, clamp, symbols_in
 
 DEFAULT_BLOCK = 64
 LONGEST_HOP = 1 << 20
@@ -26,13 +27,19 @@ LONGEST_HOP = 1 << 20
 
 def convert_to_stream(network: Network, block: int | None) -> Entry:
     """The inputs that have `TIME` in their shape are the streamed ones."""
-    hop = 1
+    hop, first_position = 1, 0
     while hop <= LONGEST_HOP:
         hops = Symbol("hops", 1, -(-(block or DEFAULT_BLOCK) // hop), serial=-1)
+        stream = Stream(hop, hops, first_position)
         try:
-            return _convert(network, Stream(hop, hops))
+            entry = _convert(network, stream)
         except HopTooShortError as error:
             hop *= error.factor
+            continue
+        # Only loops depend on the guess.
+        if first_position == -stream.warm_up or not stream.old_states:
+            return entry
+        first_position = -stream.warm_up
     raise UnsupportedError(f"the model's strides need more than {LONGEST_HOP} frames at a time")
 
 
@@ -104,17 +111,22 @@ def _walk(stream: Stream, graph: Graph, arguments: Sequence[Operand]) -> list[Op
 
 def _stream_any(stream: Stream, node: Node, operands: list[Operand]) -> Sequence[Operand | None]:
     primitive = node.primitive
+    inner = (x for region in regions_of(primitive).values() for x in region.all_nodes())
+    if any(isinstance(x.primitive, PackedCall) for x in (node, *inner)):
+        raise UnstreamableError("a custom operator does not say which frames it reads")
     if not any(isinstance(operand, Signal) for operand in operands) and not _needs_length(node):
         return primitive.apply(*map(_value, operands))
     if isinstance(primitive, Require):
-        if slope(primitive.margin, TIME) < 0:
+        if growth(primitive.margin) < 0:
             raise UnstreamableError(f"it limits the signal's length ({primitive.problem})")
         return []  # only the rounding of lengths is in question
     if isinstance(primitive, Scan) and not primitive.trips:
         is_over_time = TIME in symbols_in(primitive.count)
         return (_scan_over_time if is_over_time else _scan_across_time)(stream, primitive, operands)
-    if primitive.is_effect or regions_of(primitive):
-        raise UnstreamableError("its sizes or its course depend on the whole signal")
+    if regions_of(primitive):
+        raise UnstreamableError("it decides once, for the whole signal, what to compute")
+    if primitive.is_effect:
+        raise UnstreamableError("the size of its result depends on the whole signal")
     return [stream_node(stream, node, operands)]
 
 
@@ -139,11 +151,15 @@ def _scan_over_time(stream: Stream, scan: Scan, operands: list[Operand]) -> list
     rate, delay = stream.rate_of(scan.count), signals[0].delay if signals else 0
     frames, junk = stream.frames(rate), delay - POSITION.dim * rate
     states = [Input(_value(x).dtype, _value(x).shape)() for x in initial]
+    # State starts at zero, and junk frames leave it alone.
     carries = [
-        where(lift(junk) >= 0, Traced(_value(first)), Traced(state)).value
-        for first, state in zip(initial, states, strict=True)
+        state
+        if uniform_constant(first) == 0
+        else where(lift(junk) >= 0, Traced(first), Traced(state)).value
+        for first, state in zip(map(_value, initial), states, strict=True)
     ]
-    step = replace(scan, count=frames, first=clamp(junk, 0, frames))
+    sees_junk = delay > stream.first_position * rate
+    step = replace(scan, count=frames, first=clamp(junk, 0, frames) if sees_junk else 0)
     results = step.apply(*carries, *map(_value, (*signals, *invariants)))
     stream.old_states += states
     stream.new_states += results[: scan.carries]

@@ -3,33 +3,34 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 from typing import TypeAlias
 
 from wavekiln.ir import Node, Primitive, Value
-from wavekiln.ir.interface import POSITION, TIME
+from wavekiln.ir.interface import POSITION
 from wavekiln.operators.sizes import iota
+from wavekiln.passes.streaming.axes import carried_axis, counts_frames, why_time_is_mixed
+from wavekiln.passes.streaming.lengths import growth, time_axes
 from wavekiln.passes.streaming.signals import (
     HopTooShortError,
     Signal,
     Stream,
     UnstreamableError,
     fixed,
-    time_axes,
+    require_frames,
 )
 from wavekiln.primitives import (
     Broadcast,
-    Concat,
     Gather,
     Iota,
     Pad,
     Padding,
     Reshape,
     Slice,
-    Sort,
     View,
     Window,
 )
-from wavekiln.symbolic import Dim, Shape, product, slope
+from wavekiln.symbolic import Dim, Shape, bounds, dim_max, product
 
 Operand: TypeAlias = Signal | Value
 
@@ -41,7 +42,7 @@ def stream_node(stream: Stream, node: Node, operands: Sequence[Operand]) -> Sign
     if len(axes) > 1:
         raise UnstreamableError("it relates every frame to every other")
     if not axes:
-        raise UnstreamableError("its result has no time axis, so it needs the whole signal")
+        raise UnstreamableError(why_time_is_mixed(node))
     (axis,), length = axes, result.shape[axes[0]]
     match primitive, operands:
         case Iota(), []:
@@ -61,6 +62,8 @@ def stream_node(stream: Stream, node: Node, operands: Sequence[Operand]) -> Sign
             return _slice(stream, signal, primitive)
         case Pad(), [Signal() as signal] if primitive.axis == signal.axis:
             return _pad(stream, signal, primitive)
+        case Gather(), _:
+            operands = _indices(stream, node, operands)
     return _frame_by_frame(stream, node, operands, axis)
 
 
@@ -69,12 +72,9 @@ def _frame_by_frame(stream: Stream, node: Node, operands: Sequence[Operand], axi
     places = [place for place, operand in enumerate(operands) if isinstance(operand, Signal)]
     signals = [operand for operand in operands if isinstance(operand, Signal)]
     if not signals or any(
-        _carried_axis(node, p, x.axis) != axis for p, x in zip(places, signals, strict=True)
+        carried_axis(node, p, x.axis) != axis for p, x in zip(places, signals, strict=True)
     ):
-        is_join = isinstance(primitive, Concat)
-        raise UnstreamableError(
-            "it joins tensors along time" if is_join else "it mixes frames of any distance"
-        )
+        raise UnstreamableError(why_time_is_mixed(node))
     if isinstance(primitive, Broadcast):
         primitive = Broadcast(_with_dim(primitive.shape, axis, stream.frames(signals[0].rate)))
     if any(primitive.expressions()) and not isinstance(primitive, Broadcast):
@@ -97,16 +97,18 @@ def _frame_by_frame(stream: Stream, node: Node, operands: Sequence[Operand], axi
     )
 
 
-def _carried_axis(node: Node, operand: int, axis: int) -> int | None:
-    match node.primitive:
-        case Gather() if operand == 0:
-            indexed = len(node.inputs) - 1
-            return axis - indexed + node.inputs[1].rank if axis >= indexed else None
-        case Gather():
-            return axis
-        case Sort():
-            return axis if axis < node.inputs[0].rank - 1 else None
-    return node.primitive.carry_axis(operand, axis)
+def _indices(stream: Stream, gather: Node, operands: Sequence[Operand]) -> list[Operand]:
+    """The operands of a gather, with indices that stay in range while the frames are junk."""
+    result = list(operands)
+    for place, index in enumerate(operands[1:], 1):
+        if not isinstance(index, Signal):
+            continue
+        if counts_frames(gather, place):
+            local = iota(stream.frames(index.rate)).reshape(index.value.shape).value
+            result[place] = replace(index, value=local, is_uniform=True)
+        elif not index.is_uniform and not stream.is_in_region:
+            result[place] = _pad(stream, index, Pad(index.axis, 0, 0))
+    return result
 
 
 def _commutes_with_padding(primitive: Primitive, signal: Signal) -> bool:
@@ -135,12 +137,13 @@ def _slice(stream: Stream, signal: Signal, part: Slice) -> Signal:
     if part.step < 0:
         raise UnstreamableError("it runs backward in time")
     start = fixed(part.start, "it counts frames from the end of the signal")
-    if slope(part.count, TIME) * part.step != slope(signal.length, TIME):
+    if growth(part.count) * part.step != growth(signal.length):
         raise UnstreamableError("it takes a share of the signal's length")
-    delay = signal.delay + start
-    shifted = replace(
-        signal, delay=delay, length=part.count, is_steady=signal.is_steady or delay >= 0
-    )
+    delay, padding = signal.delay + start, signal.padding
+    if padding and padding.mode == "reflect":  # a shorter reflection is known sooner
+        padding = replace(padding, before=max(padding.start - delay, 0))
+    is_steady = signal.is_steady or (delay >= 0 and padding is None)
+    shifted = replace(signal, delay=delay, length=part.count, padding=padding, is_steady=is_steady)
     if part.step == 1:
         return shifted
     windows = _window(stream, shifted, Window(part.axis, part.count, 1, part.step))
@@ -151,7 +154,11 @@ def _pad(stream: Stream, signal: Signal, pad: Pad) -> Signal:
     reason = "its padding depends on the length of the signal"
     before = fixed(pad.before, reason)
     # Padding up to a whole number of strides varies, but only within bounds.
-    after = fixed(pad.after, reason) if pad.mode != "constant" or slope(pad.after, TIME) else 0
+    if math.isinf(most := bounds(pad.after)[1]):
+        raise UnstreamableError(reason)
+    after = 0 if pad.mode == "constant" else int(most)
+    longest = {"constant": -1, "edge": 0, "reflect": dim_max(before, pad.after)}[pad.mode]
+    require_frames(signal, longest + 1)
     delay = (
         signal.earliest
         if pad.after == 0
@@ -178,21 +185,27 @@ def _reshape(stream: Stream, signal: Signal, old: Shape, new: Shape, axis: int) 
     )
     if product(old[: signal.axis]) != product(new[:axis]):
         raise UnstreamableError("it mixes time with an axis before it")
-    if width != new_width:
-        group = new_width // math.gcd(width, new_width)  # frames that make whole new ones
-        if signal.rate % group:
-            raise HopTooShortError(group // math.gcd(group, signal.rate))
-        signal = stream.delayed(signal, -(-signal.earliest // group) * group)
-        signal = replace(
-            signal,
-            rate=signal.rate * width // new_width,
-            delay=signal.delay * width // new_width,
-            is_steady=signal.delay >= 0,
-            is_uniform=False,
-        )
-        stream.computed(signal)
+    # Each frame is split into as few parts as will make up whole new frames.
+    part = math.gcd(width, new_width)
+    if width != part:
+        signal = _regrouped(stream, signal, Fraction(width, part))
+    if new_width != part:
+        signal = _regrouped(stream, signal, Fraction(part, new_width))
     value = Reshape(_with_dim(new, axis, stream.frames(signal.rate)))(signal.value)
     return replace(signal, value=value, axis=axis, length=new[axis])
+
+
+def _regrouped(stream: Stream, signal: Signal, factor: Fraction) -> Signal:
+    """With `factor` times the frames, and all the axes after time as one."""
+    group = factor.denominator
+    if signal.rate % group:
+        raise HopTooShortError(group // math.gcd(group, signal.rate))
+    signal = stream.delayed(signal, -(-signal.earliest // group) * group)
+    rate, delay, shape = int(signal.rate * factor), int(signal.delay * factor), signal.value.shape
+    width = product(shape[signal.axis + 1 :]) * group // factor.numerator
+    value = Reshape((*shape[: signal.axis], stream.frames(rate), width))(signal.value)
+    length = signal.length * factor.numerator // group
+    return stream.computed(Signal(value, signal.axis, rate, delay, length, is_steady=delay >= 0))
 
 
 def _with_dim(shape: Shape, axis: int, dim: Dim) -> Shape:

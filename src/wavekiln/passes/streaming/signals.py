@@ -1,11 +1,13 @@
 """What is known of each streamed tensor, and the histories that shift it in time."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 from wavekiln.ir import Value
 from wavekiln.ir.interface import TIME
-from wavekiln.primitives import History, Padding, Slice, Window
-from wavekiln.symbolic import Dim, Shape, Symbol, evaluate, slope, symbols_in
+from wavekiln.passes.streaming.lengths import growth
+from wavekiln.primitives import History, Padding, Require, Slice, Window
+from wavekiln.symbolic import Dim, Symbol, bounds, is_at_least, substitute
 
 
 class UnstreamableError(Exception):
@@ -36,7 +38,9 @@ class Signal:
         padding = self.padding
         if padding is None or padding.mode == "constant" or self.delay >= padding.start:
             return self.delay
-        return padding.start + padding.before * (padding.mode == "reflect")
+        # The padding is written in the hop that brings the last frame that it copies.
+        source = padding.start + padding.before * (padding.mode == "reflect")
+        return max(self.delay, source - source % self.rate)
 
 
 @dataclass
@@ -45,6 +49,7 @@ class Stream:
 
     hop: int
     hops: Symbol
+    first_position: int  # in hops; a guess, until `warm_up` confirms it
     warm_up: int = 0
     old_states: list[Value] = field(default_factory=list)
     new_states: list[Value] = field(default_factory=list)
@@ -55,7 +60,7 @@ class Stream:
         return rate * (1 if self.hops.high == 1 else self.hops.dim)
 
     def rate_of(self, length: Dim) -> int:
-        rate = slope(length, TIME) * self.hop
+        rate = growth(length) * self.hop
         if rate <= 0:
             raise UnstreamableError("its length does not grow steadily with the signal's")
         if rate.denominator > 1:
@@ -100,12 +105,18 @@ class Stream:
 
     def delay_to_know_end(self, signal: Signal) -> int:
         """The least delay at which no position past the end comes before the flush."""
-        hops = int(TIME.low)
-        return hops * signal.rate - evaluate(signal.length, {TIME: hops * self.hop})
+        hops = TIME.dim
+        shortfall = bounds(hops * signal.rate - substitute(signal.length, {TIME: hops * self.hop}))
+        if math.isinf(shortfall[1]):
+            raise UnstreamableError("its length does not follow from the signal's alone")
+        return int(shortfall[1])
 
 
-def time_axes(shape: Shape) -> list[int]:
-    return [axis for axis, dim in enumerate(shape) if TIME in symbols_in(dim)]
+def require_frames(signal: Signal, least: Dim) -> None:
+    """Makes the flush fail after a signal for which the offline graph has too few frames here."""
+    margin = signal.length - least
+    if not is_at_least(substitute(margin, {TIME: 0}), 0):
+        Require(margin, "the signal is too short for this model").apply()
 
 
 def fixed(dim: Dim, reason: str) -> int:
