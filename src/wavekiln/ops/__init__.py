@@ -15,6 +15,8 @@ from wavekiln.operators.public import network as _network
 from wavekiln.operators.public import pointwise as _pointwise
 from wavekiln.operators.public import reductions as _reductions
 from wavekiln.operators.public import spectra as _spectra
+from wavekiln.ops.custom import call as call
+from wavekiln.ops.custom import define as define
 from wavekiln.ops.definition import elementwise as _elementwise
 from wavekiln.ops.definition import program as _program
 from wavekiln.ops.roles import Role as _Role

@@ -19,10 +19,14 @@ typedef struct {
     int64_t kernel_count;
     double quick_elements; /* a call with at most this many keeps the GIL */
     int is_busy;
+    wk_packed_call *call; /* the one at work */
+    int has_raised;       /* a custom operator in Python did, in that call */
 } holder;
 
 static int fail(wk_packed_call *call, holder *self, wk_status status) {
     const int kind = status == WK_OUT_OF_MEMORY ? WK_PACKED_ERROR : WK_PACKED_INPUT_ERROR;
+    if (status == WK_OPERATOR_FAILED && self->has_raised)
+        return wk_fail(call, WK_PACKED_CALLBACK_ERROR, model_problem(self->model));
     return wk_fail(call, kind, model_problem(self->model));
 }
 
@@ -91,6 +95,8 @@ static double now(void) {
 }
 
 static void begin_work(wk_packed_call *call, holder *self, int64_t elements) {
+    self->call = call;
+    self->has_raised = 0;
     self->is_busy = (double)elements > self->quick_elements;
     if (self->is_busy) call->host->release_gil(call);
     if (self->seconds) self->last_mark = now();
@@ -109,6 +115,23 @@ static void mark(void *user, int32_t kernel) {
     const double time = now();
     if (kernel < self->kernel_count) self->seconds[kernel] += time - self->last_mark;
     self->last_mark = time;
+}
+
+static int call_by_name(void *user, const char *name, void *request) {
+    holder *self = user;
+    wk_packed_call *asked = request, inner;
+    const wk_packed_host *host = self->call->host;
+    wk_packed_function *function = host->get_function(name);
+    const int was_busy = self->is_busy;
+    int status;
+    self->is_busy = 1; /* Python may switch threads, or come back to this instance */
+    status = host->call_function(self->call, function, asked->args, asked->count, &inner);
+    if (status) wk_fail(asked, status, inner.message);
+    host->finish(&inner);
+    host->drop_function(function);
+    self->is_busy = was_busy;
+    self->has_raised = status == WK_PACKED_CALLBACK_ERROR;
+    return status;
 }
 
 WK_PACKED_EXPORT int wk_size(wk_packed_call *call) {
@@ -130,7 +153,7 @@ WK_PACKED_EXPORT int wk_init(wk_packed_call *call) {
     status = model_init(&self->model, self + 1, model_size(), weights->data, (size_t)weights->dims[0]);
     end_work(call, self);
     if (status == WK_OK) {
-        const wk_hooks hooks = {self, allocate, release, mark};
+        const wk_hooks hooks = {self, allocate, release, mark, call_by_name};
         model_set_hooks(self->model, &hooks);
     }
     return wk_return(call, wk_pack_int(status));

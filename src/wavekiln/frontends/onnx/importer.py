@@ -23,6 +23,7 @@ from wavekiln.frontends.onnx.schedule import (
 from wavekiln.frontends.onnx.schemas import Attributes, find_schema
 from wavekiln.frontends.onnx.tensors import TensorReader, check_shape, stored
 from wavekiln.ir import origin
+from wavekiln.operators.custom import CUSTOM_OPERATORS
 from wavekiln.operators.traced import Traced
 
 MOST_STEPS = 1_000_000  # with functions and loops expanded
@@ -140,7 +141,9 @@ class Importer:
             }
             site = Site(scope.prefix + step.name, opset, tuple(node.output), index)
             return operator(inputs, values, site)
-        assert schema
+        if not (schema and schema.has_body):
+            values = {name: self._decoded(x, None, scope) for name, x in attributes.items()}
+            return CUSTOM_OPERATORS[f"{domain}.{node.op_type}"].apply(inputs, values)
         body = schema.body(node, inputs, attributes, opset)
         return self._call(body, step, inputs, {**schema.defaults(), **attributes}, scope)
 
@@ -173,6 +176,8 @@ class Importer:
             unknown = operator.unknown_attributes(names)
         elif (schema := find_schema(domain, node.op_type, opset)) and schema.has_body:
             unknown = [name for name in names if name not in schema.attributes]
+        elif custom := CUSTOM_OPERATORS.get(f"{domain}.{node.op_type}"):
+            unknown = [name for name in names if name not in custom.rule.attributes]
         else:
             return f"the operator is not supported in opset {opset}"
         return f"the attribute {unknown[0]!r} is not supported" if unknown else None

@@ -24,7 +24,8 @@ typedef enum {
     WK_NOT_SUPPORTED,      /* for instance, a flush of a model that does not stream */
     WK_DAMAGED_WEIGHTS,    /* their length, checksum or alignment is wrong */
     WK_WRONG_VERSION,      /* of the weights file's format */
-    WK_WRONG_ARCHITECTURE  /* the weights are for other code */
+    WK_WRONG_ARCHITECTURE, /* the weights are for other code */
+    WK_OPERATOR_FAILED     /* a custom operator refused its inputs */
 } wk_status;
 
 typedef struct { int32_t rank; int64_t dims[8]; } wk_shape;
@@ -44,6 +45,8 @@ typedef struct {
     void *(*allocate)(void *user, size_t size); /* only for sizes without a bound */
     void (*release)(void *user, void *memory);
     void (*mark)(void *user, int32_t kernel);   /* a kernel has ended; only in profiled builds */
+    /* Runs a custom operator that has no C, on a wk_packed_call, and returns its status. */
+    int (*call)(void *user, const char *name, void *call);
 } wk_hooks;
 
 #endif
