@@ -172,8 +172,8 @@ def _tiles(length: int, is_open: bool, side: int, unit: int) -> list[tuple[float
     full, rest = divmod(length, side * unit)
     units = -(-rest // unit)
     if is_open:
-        # Other lengths will come too, so the loop over the rest is never idle.
-        return [(full, side), (max(units, 0.25), 1)] if side * unit > 1 else [(full, 1)]
+        # The loop over the rest has partial vectors, and other lengths will need it too.
+        return [(full, side), (1.5 * units + 0.1, 1)] if side * unit > 1 else [(full, 1)]
     return [(count, size) for count, size in ((full, side), (1, units)) if count and size]
 
 
