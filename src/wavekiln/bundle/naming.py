@@ -12,8 +12,10 @@ _SYMBOLS = (
     r"|reset|process|wk_\w+"
 )
 _MACROS = "H|INTERFACE_H|PROGRAM_H|SIZE|BLOCK|LATENCY|SAMPLE_RATE|CHANNELS|OUTPUT_CHANNELS"
-# With `_t` these are C's own types.
-_RESERVED = re.compile(r"wk(_.*)?|size|ptrdiff|wchar|max_align|u?int(\d+|ptr|max|_\w+)", re.I)
+# With `_t` or `.h`, these are C's own types and headers.
+_RESERVED = re.compile(
+    r"wk(_.*)?|size|stddef|stdint|ptrdiff|wchar|max_align|u?int(\d+|ptr|max|_\w+)", re.I
+)
 
 
 def check_name(name: str) -> None:

@@ -156,13 +156,15 @@ def _file_key(path: Path, options: Options) -> str:
 @cache
 def _compiler_identity() -> str:
     """Changes with any file of the package, so that an edited checkout never meets stale code."""
-    stamps = []
-    for folder, folders, names in os.walk(Path(__file__).parents[1]):
-        folders[:] = sorted(name for name in folders if name != "__pycache__")
-        for name in sorted(names):
-            status = Path(folder, name).stat()
-            stamps.append(f"{name} {status.st_size} {status.st_mtime_ns}")
-    return digest(*stamps)
+    return digest("\n".join(sorted(_file_stamps(Path(__file__).parents[1]))))
+
+
+def _file_stamps(folder: str | Path) -> Iterator[str]:
+    for entry in os.scandir(folder):
+        if not entry.is_dir():
+            yield f"{entry.name} {entry.stat().st_size} {entry.stat().st_mtime_ns}"
+        elif entry.name != "__pycache__":
+            yield from _file_stamps(entry.path)
 
 
 def _ignore(stage: str, share: float) -> None:

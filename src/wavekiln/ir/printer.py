@@ -4,9 +4,11 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
+
 from wavekiln.ir.graph import Graph
 from wavekiln.ir.leaves import Constant, Parameter
-from wavekiln.ir.node import Array, Node, TensorType, Value
+from wavekiln.ir.node import Array, Node, Value
 from wavekiln.symbolic import Expression, Symbol, substitute, symbols_in
 
 LONGEST_CONSTANT = 8
@@ -25,6 +27,7 @@ class _Printer:
         self.symbols: dict[Symbol, Expression] = {}
         self.namesakes: Counter[str] = Counter()
         self.parameters: dict[Parameter, int] = {}
+        self.texts: dict[object, str] = {}
 
     def graph_lines(self, graph: Graph) -> Iterator[str]:
         yield f"graph({', '.join(map(self.declare, graph.inputs))}):"
@@ -54,15 +57,19 @@ class _Printer:
 
     def declare(self, value: Value) -> str:
         self.values[value] = f"%{len(self.values)}"
-        shape = tuple(dim if isinstance(dim, int) else self.renamed(dim) for dim in value.shape)
-        return f"{self.values[value]}: {TensorType(value.dtype, shape)}"
+        return f"{self.values[value]}: {self.format(value.dtype)}{self.format(value.shape)}"
 
     def format(self, attribute: object) -> str:
         if isinstance(attribute, tuple):
             return f"[{', '.join(map(self.format, attribute))}]"
-        if isinstance(attribute, Symbol):
-            attribute = attribute.dim
-        return str(self.renamed(attribute) if isinstance(attribute, Expression) else attribute)
+        if not isinstance(attribute, Expression | Symbol | np.dtype):
+            return str(attribute)
+        if attribute not in self.texts:  # these are slow to print, and they recur
+            item = attribute.dim if isinstance(attribute, Symbol) else attribute
+            self.texts[attribute] = str(
+                self.renamed(item) if isinstance(item, Expression) else item
+            )
+        return self.texts[attribute]
 
     def renamed(self, dim: Expression) -> Expression:
         """With a different name for each symbol."""

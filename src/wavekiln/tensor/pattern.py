@@ -32,8 +32,7 @@ class Pattern:
 
     def __init__(self, dims: Iterable[Dim], strides: Iterable[Dim], offset: Dim = 0) -> None:
         try:
-            dims, strides = tuple(map(_as_dim, dims)), tuple(map(_as_dim, strides))
-            offset = _as_dim(offset)
+            dims, strides, (offset,) = _as_dims(dims), _as_dims(strides), _as_dims([offset])
         except TypeError as error:
             raise InputError(
                 f"a pattern needs two sequences of integers and an integer offset: {error}"
@@ -282,5 +281,8 @@ def _patterns(pieces: list[Concrete] | None) -> list[Pattern] | None:
     return None if pieces is None else [Pattern(*piece) for piece in pieces]
 
 
-def _as_dim(value: Dim) -> Dim:
-    return value if isinstance(value, Expression) else operator.index(value)
+def _as_dims(values: Iterable[Dim]) -> Shape:
+    dims = tuple(values)
+    if {int, Expression}.issuperset(map(type, dims)):
+        return dims
+    return tuple(dim if isinstance(dim, Expression) else operator.index(dim) for dim in dims)
