@@ -21,8 +21,8 @@ FASTEST = 6
 class Chain:
     """The same seed draws the same network.
 
-    Edge and reflect padding at the start waits for input, and later layers add to that wait.
-    Without `waits`, such padding reaches no further than the convolution that follows it.
+    Without `waits`, it has neither of the things that docs/streaming.md says add latency: edge or
+    reflect padding beyond one layer's lookahead, and phases that need unequal inputs.
     """
 
     def __init__(self, *seed, waits=True):
@@ -85,6 +85,8 @@ class Chain:
 
     def transposed(self, x):
         taps, strides, dilations, crops = self.window(x, self.multiplier(x))
+        if not self.waits and strides[0] > 1:
+            taps[0], dilations[0], crops[0] = taps[0] * strides[0], 1, (taps[0] - 1, taps[0] // 2)
         crops[0] = (crops[0][0], crops[0][1] - self.number(0, strides[0] - 1))
         groups = self.pick([1, 1, x.shape[1]])
         outputs = self.number(1, 3) if groups == 1 else 1
@@ -127,7 +129,7 @@ class Chain:
 
     def upsample(self, x):
         count = self.multiplier(x)
-        if self.number(0, 1):
+        if self.number(0, 1) or not self.waits:
             return resampling.upsample_nearest(x, 2, [0] * count)
         return resampling.upsample(x, 2, (np.arange(count) + 0.5) / count - 0.5, Linear())
 

@@ -10,10 +10,12 @@ from wavekiln.ir import origin
 from wavekiln.operators import control, indexing, reductions, shapes
 from wavekiln.operators.arithmetic import tanh
 from wavekiln.operators.convolution import conv
+from wavekiln.operators.pooling import Pool, average_pool
 from wavekiln.operators.traced import apply, constant, parameter
 from wavekiln.primitives import Sort
 
 OPTIONS = {"example": (noise(1, 4, 1),), "stream": {"x": 2}}
+CAUSAL_POOL = Pool([3], [1], [1], [(2, 0)])
 
 
 def filtered(x, taps, **arguments):
@@ -44,6 +46,15 @@ def regrouped(x):
     return rows.reshape((rows.shape[0] // 3 * 2, 6)).transpose()[None]
 
 
+def early(x, middle):
+    """Padding up front pays for the lookahead, unless `middle` holds the signal back."""
+    return filtered(middle(shapes.pad_axis(x, 2, 4, 0)), 5)
+
+
+def numbered(x):
+    return x + shapes.positions(x.shape, 2).astype(np.float32)
+
+
 # Each with the least delay.
 RULES = {
     "causal": (lambda x: filtered(x, 3, dilations=[4], pads=[(8, 0)]), 0),
@@ -53,6 +64,8 @@ RULES = {
     "cropped end": (lambda x: x[:, :, :-3], 3),
     "whole groups": (lambda x: x.narrow(2, 0, x.shape[2] // 4 * 4), 3),
     "shift": (lambda x: shapes.concatenate([np.zeros((1, 4, 1), np.float32), x[:, :, :-1]], 2), 0),
+    "early average": (lambda x: early(x, lambda x: average_pool(x, CAUSAL_POOL)), 0),
+    "early count": (lambda x: early(x, numbered), 0),
     "sort": (sorted_channels, 0),
     "look-up": (looked_up, 2),
     "overwrite": (lambda x: scattered(x, [1, 2]), 1),

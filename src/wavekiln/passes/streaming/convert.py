@@ -51,7 +51,7 @@ def _convert(network: Network, stream: Stream) -> Entry:
         for name, result in zip(network.output_names, results, strict=True):
             if not isinstance(result, Signal):
                 raise UnsupportedError(f"the output {name!r} has no time axis, so it cannot stream")
-            delay = max(result.earliest, stream.delay_to_know_end(result), 0)
+            delay = max(result.earliest, stream.delay_to_know_end(result.rate, result.length), 0)
             signals.append(stream.delayed(result, delay))
     graph = Graph(
         (*map(_value, arguments), *stream.old_states),

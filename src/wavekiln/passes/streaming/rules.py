@@ -47,8 +47,11 @@ def stream_node(stream: Stream, node: Node, operands: Sequence[Operand]) -> Sign
     match primitive, operands:
         case Iota(), []:
             rate = stream.rate_of(length)
-            return Signal(
-                (iota(stream.frames(rate)) + POSITION.dim * rate).value, 0, rate, 0, length
+            # It needs no input, so it can be as early as a signal of its length.
+            delay = min(stream.delay_to_know_end(rate, length), 0)
+            counts = iota(stream.frames(rate)) + (POSITION.dim * rate - delay)
+            return stream.computed(
+                Signal(counts.value, 0, rate, delay, length, is_steady=delay == 0)
             )
         case Broadcast(shape), [Value() as value]:
             rate = stream.rate_of(length)
@@ -159,11 +162,12 @@ def _pad(stream: Stream, signal: Signal, pad: Pad) -> Signal:
     after = 0 if pad.mode == "constant" else int(most)
     longest = {"constant": -1, "edge": 0, "reflect": dim_max(before, pad.after)}[pad.mode]
     require_frames(signal, longest + 1)
-    delay = (
-        signal.earliest
-        if pad.after == 0
-        else max(signal.earliest, stream.delay_to_know_end(signal))
-    )
+    delay, needed = signal.earliest, stream.delay_to_know_end(signal.rate, signal.length)
+    if signal.is_uniform:
+        signal = stream.computed(replace(signal, delay=needed, is_uniform=False))
+        delay = needed
+    elif pad.after != 0:
+        delay = max(delay, needed)
     signal = stream.delayed(signal, delay)
     padding = Padding(pad.mode, pad.value, before, after, delay, delay + signal.length)
     length = signal.length + before + pad.after

@@ -103,10 +103,10 @@ class Stream:
         delay = max((x.earliest for x in signals if not x.is_uniform), default=0)
         return [self.delayed(signal, delay) for signal in signals]
 
-    def delay_to_know_end(self, signal: Signal) -> int:
+    def delay_to_know_end(self, rate: int, length: Dim) -> int:
         """The least delay at which no position past the end comes before the flush."""
         hops = TIME.dim
-        shortfall = bounds(hops * signal.rate - substitute(signal.length, {TIME: hops * self.hop}))
+        shortfall = bounds(hops * rate - substitute(length, {TIME: hops * self.hop}))
         if math.isinf(shortfall[1]):
             raise UnstreamableError("its length does not follow from the signal's alone")
         return int(shortfall[1])
