@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from wavekiln.errors import Error, InputError, ModelError, ToolchainError, UnsupportedError
 
 if TYPE_CHECKING:
-    from wavekiln import ops, registry, tensor
+    from wavekiln import ops, registry, sparse, tensor
     from wavekiln.compiler import compile
     from wavekiln.compiler.composition import function
     from wavekiln.frontends.framing import Context, Stft
@@ -28,6 +28,7 @@ __all__ = [
     "load",
     "ops",
     "registry",
+    "sparse",
     "tensor",
 ]
 

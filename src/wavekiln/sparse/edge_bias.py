@@ -1,0 +1,129 @@
+"""A gain and a bias for each way in which a window can hang over the input's edge."""
+
+from typing import Any
+
+import numpy as np
+
+from wavekiln.ir import Array
+from wavekiln.operators.indexing import scatter, take
+from wavekiln.operators.shapes import full, moveaxis, pad_axis
+from wavekiln.operators.traced import Traced
+from wavekiln.sparse.geometry import PerAxis, Sizes, Window, per_axis, rank_of
+from wavekiln.sparse.kernels import Kernels, as_type, check_device, floats
+
+
+class EdgeBias:
+    """Follows a convolution with these arguments, dense or sparse. "SAME" is TensorFlow's here.
+
+    Data is [N, K, *mpq] and parameters are [K, groups]; with `channels_last`, K comes last in both.
+    """
+
+    def __init__(
+        self,
+        trs: PerAxis,
+        dhw: PerAxis,
+        *,
+        strides: PerAxis = 1,
+        dilations: PerAxis = 1,
+        padding: str | PerAxis = "SAME",
+        mpq: PerAxis | None = None,
+        transposed: bool = False,
+        channels_last: bool = False,
+        device: str = "cpu",
+    ) -> None:
+        check_device(device)
+        window = Window.read(trs, strides, dilations, rank_of(dhw))
+        sizes, pads = per_axis("dhw", dhw, window.rank), window.padding(padding)
+        is_same = isinstance(padding, str) and padding.upper() == "SAME"
+        if mpq is not None:
+            self.mpq = per_axis("mpq", mpq, window.rank)
+        elif is_same:
+            axes = zip(sizes, window.strides, strict=True)
+            self.mpq = tuple(n * step if transposed else -(-n // step) for n, step in axes)
+        else:
+            self.mpq = window.output_size(sizes, pads, transposed)
+        if is_same:
+            pads = _same_padding(window, *((self.mpq, sizes) if transposed else (sizes, self.mpq)))
+        self.channels_last = channels_last
+        self.group_of = _groups(window, sizes, self.mpq, pads, transposed)  # -1 in the interior
+        self.groups = int(self.group_of.max()) + 1
+        self._kernels = Kernels()
+
+    def fprop(self, x: Any, gain: Any, bias: Any) -> Array:
+        """In the dtype of `x`."""
+        x = self._signal("x", x)
+        gain, bias = self._parameter("gain", gain, x), self._parameter("bias", bias, x)
+        if not self.groups or not x.size:
+            return np.array(x)
+
+        def corrected(x: Traced, gain: Traced, bias: Traced, groups: Traced) -> Traced:
+            return x * self._spread(gain, groups, 1) + self._spread(bias, groups, 0)
+
+        y = self._kernels.run("fprop", corrected, [x, gain, bias, self.group_of], {0: 0})
+        return as_type(y, x.dtype)
+
+    def bprop(self, dy: Any, x: Any, gain: Any) -> tuple[Array, Array, Array]:
+        """The gradients of `x`, in the dtype of `dy`, and of gain and bias, in that of `gain`."""
+        x = self._signal("x", x)
+        dy, gain = floats("dy", dy, x.shape), self._parameter("gain", gain, x)
+        if not self.groups or not x.size:
+            return np.array(dy), np.zeros_like(gain), np.zeros_like(gain)
+
+        def gradients(dy: Traced, x: Traced, gain: Traced, groups: Traced) -> tuple[Traced, ...]:
+            dx = dy * self._spread(gain, groups, 1)
+            return dx, self._sums(dy * x, groups), self._sums(dy, groups)
+
+        operands = [dy, x, gain, self.group_of]
+        dx, dgain, dbias = self._kernels.run("bprop", gradients, operands, {0: 0, 1: 0})
+        return as_type(dx, dy.dtype), as_type(dgain, gain.dtype), as_type(dbias, gain.dtype)
+
+    def _signal(self, name: str, given: Any) -> Array:
+        shape: list[int | str] = ["N", *self.mpq]
+        shape.insert(len(shape) if self.channels_last else 1, "K")
+        return floats(name, given, shape)
+
+    def _parameter(self, name: str, given: Any, x: Array) -> Array:
+        shape = (self.groups, x.shape[-1]) if self.channels_last else (x.shape[1], self.groups)
+        return floats(name, given, shape)
+
+    def _spread(self, parameter: Traced, groups: Traced, interior: float) -> Traced:
+        """The index -1 finds the interior's value, which is appended."""
+        axis = 0 if self.channels_last else 1
+        return take(pad_axis(parameter, axis, 0, 1, value=interior), groups, axis)
+
+    def _sums(self, terms: Traced, groups: Traced) -> Traced:
+        places = terms.sum(0) if self.channels_last else moveaxis(terms.sum(0), 0, -1)
+        zeros = full((self.groups + 1, places.shape[-1]), 0, terms.dtype)
+        sums = scatter(zeros, [groups], places, "add")[: self.groups]
+        return sums if self.channels_last else sums.T
+
+
+def _same_padding(window: Window, read: Sizes, positions: Sizes) -> Sizes:
+    axes = zip(read, positions, window.taps, window.strides, strict=True)
+    return tuple(max((count - 1) * step + taps - n, 0) // 2 for n, count, taps, step in axes)
+
+
+def _groups(window: Window, dhw: Sizes, mpq: Sizes, padding: Sizes, transposed: bool) -> Array:
+    """Each output position's group. Positions that agree on each axis are looked at once."""
+    kinds, kind_of = [], []
+    for axis, (taps, stride) in enumerate(zip(window.taps, window.strides, strict=True)):
+        places = np.arange(mpq[axis])[:, None]
+        offsets = np.arange(taps) * window.dilations[axis] - padding[axis]
+        read, between = (
+            np.divmod(places - offsets, stride) if transposed else (places * stride + offsets, 0)
+        )
+        is_outside = ((read < 0) | (read >= dhw[axis])) & (between == 0)
+        own, inverse = np.unique(is_outside, axis=0, return_inverse=True)
+        kinds.append(own)
+        kind_of.append(inverse.ravel())
+    outside = kinds[0]
+    for own in kinds[1:]:
+        either = outside[:, None, :, None] | own[None, :, None, :]
+        outside = either.reshape(len(outside) * len(own), -1)
+    sets, set_of_kind = np.unique(outside, axis=0, return_inverse=True)
+    set_of = set_of_kind.reshape([len(own) for own in kinds])[np.ix_(*kind_of)]
+    order = np.argsort(np.unique(set_of, return_index=True)[1])
+    edges = order[np.any(sets[order], axis=1)]
+    numbers = np.full(len(sets), -1)
+    numbers[edges] = np.arange(len(edges))
+    return np.asarray(numbers[set_of])

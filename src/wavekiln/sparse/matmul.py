@@ -1,0 +1,190 @@
+"""A matrix product over square blocks. It runs as a convolution of one tap along the batch."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from wavekiln.errors import InputError
+from wavekiln.ir import Array
+from wavekiln.model.feeds import as_array, describe
+from wavekiln.operators.traced import Traced
+from wavekiln.sparse.geometry import Window
+from wavekiln.sparse.kernels import Kernels, as_type, check_device, float_type, floats
+from wavekiln.sparse.layout import Layout
+from wavekiln.sparse.modes import Modes
+from wavekiln.sparse.normalization import EPSILON, Normalizer
+from wavekiln.sparse.tiles import Tiles, Tiling
+
+ONE_TAP = Window((1,), (1,), (1,))
+
+
+class BlockSparseMatMul:
+    """`layout` is a 0/1 matrix [input blocks, output blocks]. docs/sparsity.md has the rest.
+
+    Activations are [features, batch], or [batch, features] if `feature_axis` is 1.
+    """
+
+    def __init__(
+        self, layout: Any, block_size: int = 32, feature_axis: int = 0, *, device: str = "cpu"
+    ) -> None:
+        check_device(device)
+        if not isinstance(block_size, int | np.integer) or block_size < 1:
+            raise InputError(f"block_size must be a positive integer, not {block_size!r}")
+        if feature_axis not in (0, 1):
+            raise InputError(f"feature_axis must be 0 or 1, not {feature_axis!r}")
+        mask, side = _checked_mask(layout), int(block_size)
+        self.block_size, self.feature_axis = side, feature_axis
+        self.coordinates: Array = _in_morton_order(
+            np.argwhere(mask)
+        )  # each block's (input, output)
+        self.input_features, self.output_features = (count * side for count in mask.shape)
+        self.weight_shape = (len(self.coordinates), side, side)
+        inputs, outputs = self.coordinates.T[:, :, None] * side + np.arange(side)
+        self._layout = Layout(
+            list(inputs), list(outputs), self.input_features, self.output_features
+        )
+        self.normalizer = Normalizer(outputs, side, self.output_features)
+        self._tilings: dict[bool, Tiling] = {}
+        self._kernels = Kernels()
+
+    def block_coord(self, block: int) -> tuple[int, int]:
+        """The block's place in the layout."""
+        row, column = self.coordinates[block].tolist()
+        return row, column
+
+    def fprop(self, weights: Any, x: Any, gate: Any = None) -> Array:
+        """In the dtype of `x`. A `gate` scales each block, and skips those where it is zero."""
+        return self._product(weights, self._signal("x", x, self.input_features), gate, True)
+
+    def bprop(self, weights: Any, dy: Any, gate: Any = None) -> Array:
+        """The input's gradient, in the dtype of `dy`."""
+        return self._product(weights, self._signal("dy", dy, self.output_features), gate, False)
+
+    def updat(self, dy: Any, x: Any, gate: Any = None, dtype: DTypeLike | None = None) -> Array:
+        """The weights' gradient, by default in the wider of the two dtypes."""
+        dy = self._signal("dy", dy, self.output_features)
+        x = self._signal("x", x, self.input_features)
+        dtype, axis = (
+            np.result_type(dy, x) if dtype is None else float_type(dtype),
+            self._batch_axis,
+        )
+        if dy.shape[axis] != x.shape[axis]:
+            raise InputError(
+                f"dy has a batch of {dy.shape[axis]}, but x has one of {x.shape[axis]}"
+            )
+        modes, tiles, gates = self._plan(False, gate)
+        if not x.size:
+            return np.zeros(self.weight_shape, dtype)
+
+        def gradient(rows: Traced, columns: Traced, *rest: Traced) -> Traced:
+            signals = self._along_batch(rows), self._along_batch(columns)
+            return _gated(modes.weight_gradient(*signals, rest[:3]), *rest[3:])
+
+        slots = tiles.slots(len(self.coordinates)) if gates else self._slots
+        result = self._kernels.run(
+            "weight gradient",
+            gradient,
+            [x, dy, tiles.targets, tiles.sources, slots, *gates],
+            dict.fromkeys((0, 1), axis) | dict.fromkeys((2, 3) if gates else (), 0),
+        )
+        return as_type(result, dtype).reshape(self.weight_shape)
+
+    def l2_normalize(self, weights: Any, gain: Any = None, epsilon: float = EPSILON) -> Array:
+        """Scales each output feature, over all its blocks, to the length 1 or to its `gain`."""
+        return self.normalizer.forward(self._weights(weights), gain, epsilon)
+
+    def l2_normalize_grad(
+        self, gradient: Any, weights: Any, gain: Any = None, epsilon: float = EPSILON
+    ) -> tuple[Array, Array | None]:
+        """From the gradient of `l2_normalize`'s result, those of `weights` and `gain`."""
+        arrays = self._weights(gradient, "the gradient"), self._weights(weights)
+        return self.normalizer.backward(*arrays, gain, epsilon)
+
+    def tiling(self, is_adjoint: bool) -> Tiling:
+        """Blocks are [input, output], so the forward product is the adjoint one."""
+        if is_adjoint not in self._tilings:
+            self._tilings[is_adjoint] = Tiling(self._layout, 1, is_adjoint)
+        return self._tilings[is_adjoint]
+
+    @property
+    def _batch_axis(self) -> int:
+        return 1 - self.feature_axis
+
+    @cached_property
+    def _slots(self) -> Array:
+        return self.tiling(False).tiles.slots(len(self.coordinates))
+
+    def _signal(self, name: str, given: Any, features: int) -> Array:
+        return floats(name, given, ["N", features] if self.feature_axis else [features, "N"])
+
+    def _weights(self, given: Any, name: str = "weights") -> Array:
+        array, (count, side, _) = floats(name, given), self.weight_shape
+        if array.shape not in (self.weight_shape, (count * side * side,)):
+            block = min(array.size // side**2, count - 1)
+            raise InputError(
+                f"{name} must be flat or {describe(self.weight_shape)}, not {describe(array.shape)}"
+                + f": block {block}, at {self.block_coord(block)}, "
+                + ("is incomplete" if array.size < count * side**2 else "is the last")
+            )
+        return array
+
+    def _plan(self, is_adjoint: bool, gate: Any) -> tuple[Modes, Tiles, list[Array]]:
+        tiling = self.tiling(is_adjoint)
+        modes = Modes(tiling, ONE_TAP, [(0, 0)], is_gated=gate is not None)
+        if gate is None:
+            return modes, tiling.tiles, []
+        gate = floats("gate", gate, [len(self.coordinates)])
+        return modes, tiling.tiles_with(gate != 0), [gate]
+
+    def _along_batch(self, x: Traced) -> Traced:
+        return (x.T if self.feature_axis else x)[None]
+
+    def _product(self, weights: Any, signal: Array, gate: Any, is_adjoint: bool) -> Array:
+        cells = self._weights(weights).reshape(*self.weight_shape, 1)
+        modes, tiles, gates = self._plan(is_adjoint, gate)
+        if not signal.size:
+            empty = np.zeros((modes.tiling.target_count, 0), signal.dtype)
+            return empty.T if self.feature_axis else empty
+
+        def product(weights: Traced, x: Traced, *rest: Traced) -> Traced:
+            y = modes.product(_gated(weights, *rest[3:]), self._along_batch(x[0]), rest[:3])[0]
+            return y.T if self.feature_axis else y
+
+        # One item runs best with vectors along the outputs, so it has a kernel of its own. For
+        # more, the leading axis keeps the compiler from taking the batch to be mostly one.
+        open_axes = {1: 1 + self._batch_axis} if signal.shape[self._batch_axis] > 1 else {}
+        result = self._kernels.run(
+            ("product", is_adjoint),
+            product,
+            [cells, signal[None], tiles.targets, tiles.sources, tiles.cells, *gates],
+            open_axes | dict.fromkeys((2, 3, 4) if gates else (), 0),
+        )
+        return as_type(result, signal.dtype)
+
+
+def _gated(cells: Traced, gate: Traced | None = None) -> Traced:
+    return cells if gate is None else cells * gate[:, None, None, None]
+
+
+def _checked_mask(layout: Any) -> Array:
+    mask = as_array("layout", layout)
+    if mask.ndim != 2 or mask.dtype.kind not in "biuf":
+        raise InputError("the layout must be a matrix of 0 and 1, [input blocks, output blocks]")
+    for row, column in np.argwhere((mask != 0) & (mask != 1)):
+        raise InputError(
+            f"block ({row}, {column}) of the layout is {mask[row, column]}, not 0 or 1"
+        )
+    if not mask.any():
+        raise InputError("the layout has no block")
+    return mask
+
+
+def _in_morton_order(coordinates: Array) -> Array:
+    """The input's bits take the even places of the code."""
+    bits = range(int(coordinates.max()).bit_length())
+    codes = np.zeros(len(coordinates), np.int64)
+    for bit in bits:
+        codes |= ((coordinates >> bit & 1) @ [1, 2]) << 2 * bit
+    return coordinates[np.argsort(codes)]

@@ -1,0 +1,1 @@
+"""Magnitude pruning in blocks that the compiler can skip."""
