@@ -1,6 +1,10 @@
 // Runs an elementwise kernel, which is one contiguous loop, over any shapes and strides.
 #include <algorithm>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "arrays.h"
 #include "operator.h"
 #include "strided.h"
@@ -10,11 +14,15 @@ namespace {
 
 constexpr int64_t staged_elements = 256;  // of a strided row at a time, to stay in the first cache
 constexpr double quick_elements = 1 << 15;
+constexpr int64_t uncached_bytes = 16 << 20, line_bytes = 64;
 
 // The kernel takes a count, then each operand as a number or an address, then the result's address.
 class Loop {
 public:
-    explicit Loop(const Kernel &kernel) : entry_(kernel.code->entry) { call_.args = args_; }
+    // New memory is in the cache already, since the system has just cleared it.
+    Loop(const Kernel &kernel, bool writes_new_memory) : entry_(kernel.code->entry), is_new_(writes_new_memory) {
+        call_.args = args_;
+    }
 
     void add_number(const wk_packed_value &number) { args_[++slot_count_] = number; }
 
@@ -25,11 +33,14 @@ public:
     }
 
     void run_row(char *const *data, const int64_t *steps, int64_t length) {
-        if (length == 1 || std::equal(sizes_, sizes_ + count_, steps)) {
-            for (int operand = 0; operand < count_; operand++) slots_[operand]->as.pointer = data[operand];
-            return run(length);
-        }
         const int out = count_ - 1;
+        if (length == 1 || std::equal(sizes_, sizes_ + count_, steps)) {
+            const bool streams = length * sizes_[out] >= uncached_bytes && !is_new_ &&
+                                 !std::count(data, data + out, data[out]);
+            const int64_t start = streams ? run_past_cache(data, length) : 0;
+            point_at(data, start);
+            return run(length - start);
+        }
         for (int64_t start = 0; start < length; start += staged_elements) {
             const int64_t count = std::min(staged_elements, length - start);
             for (int operand = 0; operand < count_; operand++) {
@@ -46,6 +57,36 @@ public:
     }
 
 private:
+    void point_at(char *const *data, int64_t start) {
+        for (int operand = 0; operand < count_; operand++)
+            slots_[operand]->as.pointer = data[operand] + start * sizes_[operand];
+    }
+
+    // An ordinary store first reads its cache line from memory. Returns how many elements are done.
+    int64_t run_past_cache([[maybe_unused]] char *const *data, [[maybe_unused]] int64_t length) {
+        int64_t start = 0;
+#ifdef __SSE2__
+        const int out = count_ - 1;
+        start = -reinterpret_cast<uintptr_t>(data[out]) % line_bytes / sizes_[out];
+        point_at(data, 0);
+        run(start);
+        for (; start + 3 * staged_elements <= length; start += staged_elements) {
+            for (int operand = 0; operand < out; operand++)
+                for (int64_t byte = 0; byte < staged_elements * sizes_[operand]; byte += line_bytes)
+                    __builtin_prefetch(data[operand] + (start + 2 * staged_elements) * sizes_[operand] + byte);
+            point_at(data, start);
+            slots_[out]->as.pointer = stages_[out];
+            run(staged_elements);
+            auto *to = reinterpret_cast<__m128i *>(data[out] + start * sizes_[out]);
+            const auto *from = reinterpret_cast<const __m128i *>(stages_[out]);
+            for (const __m128i *end = from + staged_elements * sizes_[out] / 16; from < end;)
+                _mm_stream_si128(to++, *from++);
+        }
+        _mm_sfence();
+#endif
+        return start;
+    }
+
     void run(int64_t count) {
         args_[0] = wk_pack_int(count);
         call_.count = slot_count_ + 1;
@@ -53,6 +94,7 @@ private:
     }
 
     const wk_packed_entry entry_;
+    const bool is_new_;
     wk_packed_call call_;
     wk_packed_value args_[Walk::max_operands + 1], *slots_[Walk::max_operands];
     int64_t sizes_[Walk::max_operands];
@@ -93,7 +135,7 @@ nb::object run_elementwise(const Operator &op, const Kernel &kernel, const wk_pa
         fail(PyExc_ValueError, "%s: expected 'out' to be writable, aligned and in native byte order", op.name.c_str());
 
     Walk walk(rank, dims);
-    Loop loop(kernel);
+    Loop loop(kernel, !out);
     for (int index = 0; index < count; index++) {
         if (args[index].kind == WK_KIND_TENSOR) {
             const wk_packed_tensor *input = args[index].as.tensor;

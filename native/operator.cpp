@@ -69,6 +69,7 @@ wk_packed_value pack_argument(Role role, PyObject *object, Arena &arena) {
         return pack(object, arena);
     }
     if (role != Role::arrays) return pack_operand(object, arena);
+    if (!PySequence_Check(object)) fail(PyExc_TypeError, "expected a sequence of arrays, got %s", Py_TYPE(object)->tp_name);
     PyObject *parts = arena.hold(checked(PySequence_Tuple(object)));
     const Py_ssize_t count = PyTuple_GET_SIZE(parts);
     auto *items = arena.allocate<wk_packed_value>(count);

@@ -124,6 +124,13 @@ def test_out_takes_a_result_of_the_same_kind(rng):
     assert_same(ops.add(a, a, out), np.add(a, a).astype("f2"))
 
 
+def test_results_too_large_for_the_cache(rng):
+    a = rng.normal(size=4_300_001).astype(np.float32)
+    memory = np.zeros(len(a) + 4, np.float32)
+    ops.add(a, a[::-1].copy(), out=memory[3:-1])
+    assert_same(memory, np.pad(a + a[::-1], (3, 1)))
+
+
 def test_other_array_likes():
     swapped = np.arange(3, dtype=">f4")
     assert_same(ops.add(swapped, memoryview(np.ones(3, np.float32))), swapped + np.float32(1))

@@ -19,7 +19,7 @@ from wavekiln.ops.libraries import load_function
 from wavekiln.primitives import Elementwise
 from wavekiln.runtime._bridge import Function
 from wavekiln.schedule.buffers import Buffer, Role
-from wavekiln.schedule.formulas import Access, Apply, Formula, Literal
+from wavekiln.schedule.formulas import BOOL, FLOAT32, Access, Apply, Formula, Literal
 from wavekiln.schedule.steps import Kernel
 from wavekiln.schedule.tiling import tile
 from wavekiln.symbolic import Symbol
@@ -34,7 +34,8 @@ _MEMBERS = {"b": "integer", "i": "integer", "u": "unsigned_integer", "f": "real"
 # The vector layer has only float32. This lets GCC vectorise the rest, as Clang does unasked.
 _VECTORISE = """\
 #if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC optimize("O3", "no-trapping-math", "fp-contract=off")
+#pragma GCC optimize("tree-vectorize", "vect-cost-model=dynamic")
+#pragma GCC optimize("no-trapping-math", "fp-contract=off")
 #endif"""
 
 
@@ -96,5 +97,19 @@ def _formula(graph: Graph, loads: Sequence[Access]) -> Formula:
             formulas[value] = Literal.of(primitive.evaluate(), value.dtype)
             continue
         function = primitive.function if isinstance(primitive, Elementwise) else "cast"
-        formulas[value] = Apply(function, tuple(formulas[x] for x in node.inputs), value.dtype)
+        operands = tuple(formulas[x] for x in node.inputs)
+        if function in ("max", "min") and value.dtype not in (FLOAT32, BOOL):
+            formulas[value] = _branchless_extreme(function, *operands)
+        else:
+            formulas[value] = Apply(function, operands, value.dtype)
     return formulas[graph.outputs[0]]
+
+
+def _branchless_extreme(function: str, a: Formula, b: Formula) -> Formula:
+    """In a form that GCC vectorises: a NaN in `b` comes through by addition, not by choice."""
+    loses = Apply("lt", (a, b) if function == "max" else (b, a), BOOL)
+    chosen = Apply("where", (loses, b, a), a.dtype)
+    if a.dtype.kind != "f":
+        return chosen
+    poison = Apply("where", (Apply("eq", (b, b), BOOL), Literal.of(-0.0, a.dtype), b), a.dtype)
+    return Apply("add", (chosen, poison), a.dtype)
