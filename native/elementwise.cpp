@@ -15,6 +15,7 @@ namespace {
 constexpr int64_t staged_elements = 256;  // of a strided row at a time, to stay in the first cache
 constexpr double quick_elements = 1 << 15;
 constexpr int64_t uncached_bytes = 16 << 20, line_bytes = 64;
+constexpr int64_t burst_bytes = 512, bursts_ahead = 4;  // longer bursts keep reads and writes from overlapping
 
 // The kernel takes a count, then each operand as a number or an address, then the result's address.
 class Loop {
@@ -70,16 +71,17 @@ private:
         start = -reinterpret_cast<uintptr_t>(data[out]) % line_bytes / sizes_[out];
         point_at(data, 0);
         run(start);
-        for (; start + 3 * staged_elements <= length; start += staged_elements) {
+        const int64_t burst = burst_bytes / sizes_[out];
+        for (; start + (bursts_ahead + 1) * burst <= length; start += burst) {
             for (int operand = 0; operand < out; operand++)
-                for (int64_t byte = 0; byte < staged_elements * sizes_[operand]; byte += line_bytes)
-                    __builtin_prefetch(data[operand] + (start + 2 * staged_elements) * sizes_[operand] + byte);
+                for (int64_t byte = 0; byte < burst * sizes_[operand]; byte += line_bytes)
+                    __builtin_prefetch(data[operand] + (start + bursts_ahead * burst) * sizes_[operand] + byte);
             point_at(data, start);
             slots_[out]->as.pointer = stages_[out];
-            run(staged_elements);
+            run(burst);
             auto *to = reinterpret_cast<__m128i *>(data[out] + start * sizes_[out]);
             const auto *from = reinterpret_cast<const __m128i *>(stages_[out]);
-            for (const __m128i *end = from + staged_elements * sizes_[out] / 16; from < end;)
+            for (const __m128i *end = from + burst * sizes_[out] / 16; from < end;)
                 _mm_stream_si128(to++, *from++);
         }
         _mm_sfence();

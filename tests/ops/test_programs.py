@@ -84,6 +84,11 @@ def test_a_long_sum_keeps_its_digits():
     assert_same(ops.mean(a, 1), a[:, 0])
 
 
+def test_an_empty_result_takes_no_steps():
+    empty = ops.tile(np.zeros((2, 0), np.float32), (2**15, 2**15, 2**30))
+    assert empty.shape == (2**15, 2**16, 0)
+
+
 def test_large_results_own_their_memory():
     a = np.arange(6, dtype=np.float32).reshape(2, 3)
     first, second = ops.tile(a, (2, 100, 100)), ops.tile(-a, (2, 100, 100))

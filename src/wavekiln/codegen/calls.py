@@ -22,7 +22,7 @@ from wavekiln.schedule.steps import (
     Step,
     own_accesses,
 )
-from wavekiln.symbolic import Dim, Symbol, product
+from wavekiln.symbolic import Dim, Symbol, bounds, product
 
 STEPS_PER_FUNCTION = 80  # C compilers are slow on long functions
 LARGEST_SIZE = 2**40  # a measured size saturates here, so that arithmetic on it cannot overflow
@@ -121,8 +121,13 @@ class CallWriter:
             f"{self.names[call.routine]}({', '.join(arguments)})",
             ", ".join(kernel.origins),
         )
+        # Outer loops can be very long although an inner one is empty.
+        guard = " && ".join(f"{self._dim(x)} > 0" for x in kernel.dims[1:] if bounds(x)[0] < 1)
+        if guard:
+            text = f"{guard} && {text}" if can_fault(call.routine) else f"if ({guard}) {text}"
         if can_fault(call.routine):
-            self._fail_if(text, "WK_OUT_OF_RANGE", f"{origin}: an index is out of range")
+            problem = f"{origin}: an index is out of range".removeprefix(": ")
+            self._fail_if(text, "WK_OUT_OF_RANGE", problem)
         else:
             self.code.add(f"{text}; {syntax.comment(origin)}" if origin else f"{text};")
         if self.is_profiled:
