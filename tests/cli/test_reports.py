@@ -30,6 +30,15 @@ def test_inspect_needs_no_compiler(cli, delayed, monkeypatch):
     assert cli("inspect", "bundle").out == text
 
 
+def test_inspect_shows_zero_blocks(cli):
+    weights = noise(64, 64) * (np.arange(64)[:, None] % 8 == np.arange(64) // 16)
+    text = "(float[1, 64] x) => (float[1, 64] y) { [pruned] y = MatMul(x, w) }"
+    onnx.save(parse(text, w=weights), "pruned.onnx")
+    report = cli("inspect", "pruned.onnx", "--target", "avx2").out
+    assert re.search(r"16x1 +12\.5% +sparse +pruned", report)
+    assert "Density" not in cli("inspect", "pruned.onnx", "--no-sparse").out
+
+
 def test_inspect_prints_each_stage(cli, delayed):
     graphs = [cli("inspect", *delayed, "--graph", x).out for x in ("import", "simplify", "stream")]
     assert ["hops" in graph for graph in graphs] == [False, False, True]

@@ -60,6 +60,10 @@ def _print_report(facts: dict[str, Any], most_kernels: int) -> None:
     print_table(_tensor_rows(facts))
     say()
     print_table(_summary_rows(facts))
+    if layers := facts["sparse_layers"]:
+        say()
+        header = ("Block", "Density", "Runs", "Source nodes")
+        print_table(map(_sparse_row, layers), header, numeric=(1,))
     kernels = facts["kernels"]
     if shown := kernels[:most_kernels]:
         say()
@@ -98,6 +102,11 @@ def _summary_rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         "Kernels",
         f"{units.count(len(facts['kernels']), 'call')} of {units.count(distinct, 'function')}",
     )
+
+
+def _sparse_row(layer: dict[str, Any]) -> tuple[str, str, str, str]:
+    block, kernel = "x".join(map(str, layer["block"])), "sparse" if layer["is_used"] else "dense"
+    return block, f"{layer['density']:.1%}", kernel, node_list(layer["nodes"])
 
 
 def _cost(facts: dict[str, Any]) -> str:
