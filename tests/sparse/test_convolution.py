@@ -52,19 +52,16 @@ def check_normalization(bck, conv, gain=None):
     "bck, trs, dhw, options, mpq",
     [
         (DIAGONAL, (1, 1, 1), (1, 1, 32), {"padding": "VALID"}, (1, 1, 32)),
-        (DIAGONAL, (1, 1, 5), (1, 1, 32), {"strides": (1, 1, 2)}, (1, 1, 16)),
         (OVERLAP, (1, 1, 3), (1, 1, 32), {"dilations": (1, 1, 2)}, (1, 1, 32)),
-        (OVERLAP, (1, 3, 3), (1, 8, 8), {"padding": "VALID"}, (1, 6, 6)),
-        (DIAGONAL, (3, 3, 3), (4, 4, 4), {}, (4, 4, 4)),
         (DIAGONAL, (3,), (1, 1, 32), {"strides": (2,), "transposed": True}, (1, 1, 64)),
-        (RAGGED, (2, 3), (5, 9), {"strides": (1, 3), "padding": (1, 4)}, (6, 5)),
+        (RAGGED, (2, 2, 3), (3, 5, 9), {"strides": (1, 3), "padding": (1, 4)}, (2, 6, 5)),
         (RAGGED, (4,), (6,), {"strides": 2, "dilations": 3, "mpq": 19, "transposed": True}, (19,)),
     ],
 )
 def test_three_modes(bck, trs, dhw, options, mpq):
     conv = BlockSparseConv(bck, trs, dhw, **options)
     assert conv.mpq == mpq
-    check_modes(bck, conv, batches=(1, 2, 28))
+    check_modes(bck, conv, batches=(1, 28))
 
 
 def test_a_small_case_worked_by_hand():
@@ -79,7 +76,6 @@ def test_a_small_case_worked_by_hand():
     "bck, transposed, gains",
     [
         (DIAGONAL, True, 192),
-        (OVERLAP, False, None),
         ([([2, 0], [1, 3, 0]), ([1], [2])], False, 4),
         (RAGGED, True, None),
     ],

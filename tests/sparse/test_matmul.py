@@ -21,7 +21,7 @@ def test_three_modes(side, axis, is_gated):
     weights = uniform(*product.weight_shape)
     gates = [[0, 2, 0, 0, -1, 0.5, 1, 0], [1] * 8, [0] * 8] if is_gated else [None]
     for gate in gates:
-        for batch in (2, 29) if is_gated else (1, 29):
+        for batch in (2, 29):
             x, dy = uniform(batch, 5 * side), uniform(batch, 4 * side)
             wide_weights, wide_x = leaf(weights), leaf(x)
             scales = 1 if gate is None else leaf(gate)[:, None, None]

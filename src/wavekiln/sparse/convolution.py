@@ -22,7 +22,8 @@ from wavekiln.sparse.normalization import EPSILON
 class BlockSparseConv:
     """`bck` lists each block's input and output channels. docs/sparsity.md has the rest.
 
-    `trs`, `dhw` and `mpq` are the sizes of the filter, the input and the output.
+    `trs`, `dhw` and `mpq` are the sizes of the filter, the input and the output. A layer
+    that meets several sizes passes its `Filters` as `bck`, so that they are tiled once.
     """
 
     def __init__(

@@ -74,7 +74,7 @@ class BlockSparseMatMul:
             raise InputError(
                 f"dy has a batch of {dy.shape[axis]}, but x has one of {x.shape[axis]}"
             )
-        modes, tiles, gates = self._plan(False, gate)
+        modes, tiles, gates = self._plan(False, gate, x)
         if not x.size:
             return np.zeros(self.weight_shape, dtype)
 
@@ -130,12 +130,14 @@ class BlockSparseMatMul:
             )
         return array
 
-    def _plan(self, is_adjoint: bool, gate: Any) -> tuple[Modes, Tiles, list[Array]]:
+    def _plan(self, is_adjoint: bool, gate: Any, signal: Array) -> tuple[Modes, Tiles, list[Array]]:
         tiling = self.tiling(is_adjoint)
-        modes = Modes(tiling, ONE_TAP, [(0, 0)], is_gated=gate is not None)
+        modes = Modes(tiling, ONE_TAP, [(0, 0)], is_gated=gate is not None, run=self.block_size)
         if gate is None:
             return modes, tiling.tiles, []
         gate = floats("gate", gate, [len(self.coordinates)])
+        # A list of Python floats must not turn the whole product into float64.
+        gate = as_type(gate, np.result_type(signal, np.float32))
         return modes, tiling.tiles_with(gate != 0), [gate]
 
     def _along_batch(self, x: Traced) -> Traced:
@@ -143,7 +145,7 @@ class BlockSparseMatMul:
 
     def _product(self, weights: Any, signal: Array, gate: Any, is_adjoint: bool) -> Array:
         cells = self._weights(weights).reshape(*self.weight_shape, 1)
-        modes, tiles, gates = self._plan(is_adjoint, gate)
+        modes, tiles, gates = self._plan(is_adjoint, gate, signal)
         if not signal.size:
             empty = np.zeros((modes.tiling.target_count, 0), signal.dtype)
             return empty.T if self.feature_axis else empty

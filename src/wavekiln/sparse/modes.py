@@ -23,41 +23,44 @@ class Modes:
     window: Window
     margins: Sequence[tuple[int, int]]
     is_gated: bool  # the tables then lack some blocks, and differ from call to call
+    run: int = 1  # channels always come in aligned runs this long, which are copied as one
 
     def product(self, weights: Traced, x: Traced, tables: Tensors) -> Traced:
         """The convolution or its adjoint, as the tiling says. `tables` are those of `Tiles`."""
-        weights, x = self._with_spare(weights, 0), self._with_spare(x, 1)
+        weights, x = self._with_spare(weights, 0), self._in_runs(x)
         count = self.tiling.target_count
 
         def of_tile(sources: Traced, cells: Traced) -> Traced:
-            return self._dense(take(x, sources, 1), self._fetch(weights, cells))
+            return self._dense(self._channels(x, sources), self._fetch(weights, cells))
 
         if self.tiling.is_in_order and not self.is_gated:
             _, (parts,) = scan(lambda _, tile: ([], [of_tile(*tile)]), [], tables[1:])
             return moveaxis(parts, 0, 1).reshape(x.shape[0], count, *parts.shape[3:])
 
-        def add_tile(totals: Tensors, tile: Tensors) -> tuple[Tensors, Tensors]:
-            return [scatter(totals[0], tile[:1], moveaxis(of_tile(*tile[1:]), 1, 0), "add")], []
-
         batch, _, *space = of_tile(tables[1][0], tables[2][0]).shape
-        zeros = full((count + self._has_spares, batch, *space), 0, x.dtype)
+
+        def add_tile(totals: Tensors, tile: Tensors) -> tuple[Tensors, Tensors]:
+            part = of_tile(*tile[1:]).reshape(batch, tile[0].size // self.run, self.run, *space)
+            return [scatter(totals[0], [self._runs(tile[0])], moveaxis(part, 1, 0), "add")], []
+
+        zeros = full((count // self.run + self._has_spares, batch, self.run, *space), 0, x.dtype)
         (total,), _ = scan(add_tile, [zeros], tables)
-        return moveaxis(total[:count], 0, 1)
+        return moveaxis(total[: count // self.run], 0, 1).reshape(batch, count, *space)
 
     def weight_gradient(self, dy: Traced, x: Traced, tables: Tensors) -> Traced:
         """`dy` has the rows' channels. `tables` are the tiles' targets, sources and slots."""
-        dy, x, window = self._with_spare(dy, 1), self._with_spare(x, 1), self.window
+        dy, x, window = self._in_runs(dy), self._in_runs(x), self.window
         rows, columns = self.tiling.layout.cell
         places, taps = "dhw"[: window.rank], "trs"[: window.rank]
 
         def of_tile(_: Tensors, tile: Tensors) -> tuple[Tensors, Tensors]:
-            own = take(x, tile[1], 1)
+            own = self._channels(x, tile[1])
             for axis, margin in enumerate(self.margins):
                 own = pad_axis(own, 2 + axis, *margin)
             for axis, size in enumerate(window.taps):
                 own = windows(own, 2 + axis, size, window.strides[axis], window.dilations[axis])
             gradient = contract(
-                take(dy, tile[0], 1), f"nk{places}", own, f"nc{places}{taps}", f"kc{taps}"
+                self._channels(dy, tile[0]), f"nk{places}", own, f"nc{places}{taps}", f"kc{taps}"
             )
             grid = gradient.reshape(-1, rows, own.shape[1] // columns, columns, *window.taps)
             return [], [moveaxis(grid, 2, 1)]
@@ -73,6 +76,17 @@ class Modes:
     def _with_spare(self, x: Traced, axis: int) -> Traced:
         """Spare weights and spare channels are both zero, so no infinity leaks through them."""
         return pad_axis(x, axis, 0, int(self._has_spares))
+
+    def _in_runs(self, x: Traced) -> Traced:
+        batch, count, *space = x.shape
+        return self._with_spare(x.reshape(batch, count // self.run, self.run, *space), 1)
+
+    def _runs(self, channels: Traced) -> Traced:
+        return channels if self.run == 1 else channels[:: self.run] // self.run
+
+    def _channels(self, runs: Traced, chosen: Traced) -> Traced:
+        batch, _, _, *space = runs.shape
+        return take(runs, self._runs(chosen), 1).reshape(batch, chosen.size, *space)
 
     def _fetch(self, weights: Traced, cells: Traced) -> Traced:
         """One tile's weights: [rows, columns, taps...]."""
