@@ -12,6 +12,7 @@ from support.onnx_models import noise, one_node, parse, runtime_results
 
 import wavekiln as wk
 from wavekiln.cli import execute
+from wavekiln.diagnostics.trial import is_emulated
 
 
 def stored(model):
@@ -142,6 +143,14 @@ def test_a_failing_command_writes_nothing(net, tmp_path, capsys, arguments, stat
     assert execute(["prune", "-o", "out.onnx", *arguments.split()]) == status
     assert message in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["net.onnx"]
+
+
+def test_a_foreign_target_gets_its_blocks_but_no_timing(net, capsys):
+    target, block = ("avx512", [32, 1]) if is_emulated("avx512") else ("neon", [8, 1])
+    assert execute(["prune", "net.onnx", "-o", "out.onnx", "--target", target, "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["layers"][0]["block"] == block
+    assert "not measured" in printed.err
 
 
 def test_pytorch_and_matplotlib_stay_optional():

@@ -14,7 +14,7 @@ from wavekiln.cli.model_flags import ModelFlags, model_command
 from wavekiln.cli.opening import blaming_inputs, open_model, require_source
 from wavekiln.cli.progress import progress_bar
 from wavekiln.cli.tables import print_table
-from wavekiln.cli.text import say, say_json
+from wavekiln.cli.text import say, say_json, warn
 from wavekiln.files import replace_file
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ def prune(
 ) -> None:
     """Zero the weakest blocks of weights, and report the change in error and speed."""
     from wavekiln import sparse
+    from wavekiln.diagnostics.trial import is_emulated
     from wavekiln.sparse.pruning.plot import draw_layouts, picture_format
 
     require_source(model, "prune")
@@ -59,6 +60,9 @@ def prune(
         raise typer.BadParameter(f"--sparsity is a share below 1, such as 0.75, not {sparsity:g}")
     block, target = _block(block_shape), flags.options().target.name
     pruned = sparse.prune(model, sparsity, block=block, target=target, skip=skip or ())
+    if seconds and is_emulated(target):
+        warn(f"this processor cannot run {target}, so error and speed are not measured")
+        seconds = 0
     # The picture is staged first and lands last, so that a failure leaves both files as they were.
     with ExitStack() as staged:
         if plot:
