@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
-from streaming.driving import assert_close, poisoned_stream, splits, streamed
+from streaming.driving import assert_close, offline, poisoned_stream, splits, streamed
 from support import nam_models
 from support.traced_runs import noise
 
@@ -148,6 +148,20 @@ def test_models_chain_inside_a_function(tmp_path):
     model = wk.compile(chain, example=(sound,), stream={"sound": 0})
     assert_close(streamed(model, {"sound": sound})["output"], want)
     assert_close(wk.compile(chain, example=(sound,))(sound), want)
+
+
+def test_models_of_two_rates_need_resampling_between_them(tmp_path):
+    fast, slow = (
+        wk.function(nam_models.write(nam_models.linear(4, sample_rate=x), tmp_path / f"{x}.nam"))
+        for x in (48000, 24000)
+    )
+    declared = wk.function(lambda x: x, example=(noise(8),), sample_rate=24000)
+    options = {"example": (noise(8),), "stream": {"x": 0}}
+    for chain in (lambda x: slow(fast(x)), lambda x: fast(x) + declared(x)):
+        with pytest.raises(wk.InputError, match=r"made for 24000 Hz.*at 48000 Hz"):
+            offline(chain, **options)
+    for chain in (lambda x: slow(fast(x)[::2]), lambda x: slow(declared(x))):
+        offline(chain, **options)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from wavekiln.compiler.driver import naming_the_file
 from wavekiln.compiler.options import checked_options
@@ -13,8 +14,12 @@ from wavekiln.frontends.request import DeclaredDim, Request
 from wavekiln.ir import Graph, Input, Network, Primitive, Trace, Value
 from wavekiln.ir.interface import TIME
 from wavekiln.ir.rewrite import inline, map_regions
+from wavekiln.ir.tracing import current_trace
 from wavekiln.operators.traced import Traced, lift
 from wavekiln.symbolic import Dim, Shape, substitute
+
+# For each function being traced, the sample rate that its models expect of each count of samples.
+_rates: WeakKeyDictionary[Trace, dict[Dim, float]] = WeakKeyDictionary()
 
 
 def function(
@@ -27,6 +32,7 @@ def function(
     example: tuple[Any, ...] | None = None,
     state: Mapping[str, str] | None = None,
     framing: Framing | None = None,
+    sample_rate: float | None = None,
     size: float = 1.0,
 ) -> Callable[..., Any]:
     """What `compile` would import from `source`, to be called inside a function being compiled.
@@ -44,6 +50,7 @@ def function(
         example=example,
         state=state,
         framing=framing,
+        sample_rate=sample_rate,
         size=size,
     )
 
@@ -56,10 +63,23 @@ def function(
             if not framing and not is_sound_model(source):
                 request = _CallRequest(**vars(request), arguments=arguments)
             network = import_network(source, replace(options, request=request))
-            results = _inlined(network, arguments.by_name(network.input_names))
+            given = arguments.by_name(network.input_names)
+            results = _inlined(network, given)
+            if network.sample_rate and given:
+                _check_rate(network.sample_rate, given[network.input_names[0]].value.type.size)
         return results[0] if len(results) == 1 else results
 
     return call
+
+
+def _check_rate(rate: float, samples: Dim) -> None:
+    """A function that resamples between two models changes the count of samples."""
+    expected = _rates.setdefault(current_trace(), {}).setdefault(samples, rate)
+    if rate != expected:
+        raise InputError(
+            f"the model is made for {rate:g} Hz, but an earlier one takes as many samples "
+            f"at {expected:g} Hz; resample between them"
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from wavekiln.ir.graph import regions_of
 from wavekiln.ir.interface import POSITION, TIME, Clock, Entry, Port, Timing
 from wavekiln.operators.arithmetic import where
 from wavekiln.operators.traced import Traced, lift
+from wavekiln.passes.streaming.edges import with_edge_padding
 from wavekiln.passes.streaming.lengths import growth, time_axes
 from wavekiln.passes.streaming.rules import Operand, stream_node
 from wavekiln.passes.streaming.signals import (
@@ -27,6 +28,7 @@ LONGEST_HOP = 1 << 20
 
 def convert_to_stream(network: Network, block: int | None) -> Entry:
     """The inputs that have `TIME` in their shape are the streamed ones."""
+    network = replace(network, graph=with_edge_padding(network.graph))
     hop, first_position = 1, 0
     while hop <= LONGEST_HOP:
         hops = Symbol("hops", 1, -(-(block or DEFAULT_BLOCK) // hop), serial=-1)
