@@ -21,7 +21,6 @@ def read_command_line(description: str) -> Utterance:
     parser.add_argument("voice", type=Path)
     parser.add_argument("output", type=Path)
     parser.add_argument("--phonemes", default=PANGRAM, help="as `espeak-ng --ipa` prints them")
-    parser.add_argument("--speaker", type=int, default=0, help="for a voice that has several")
     arguments = parser.parse_args()
     try:
         config = json.loads(Path(f"{arguments.voice}.json").read_text("utf-8"))
@@ -35,5 +34,5 @@ def read_command_line(description: str) -> Utterance:
     scales = [config["inference"][name] for name in ("noise_scale", "length_scale", "noise_w")]
     feeds: dict[str, object] = {"input": [ids], "input_lengths": [len(ids)], "scales": scales}
     if config.get("num_speakers", 1) > 1:
-        feeds["sid"] = [arguments.speaker]
+        feeds["sid"] = [0]  # the first of its speakers
     return Utterance(arguments.voice, arguments.output, feeds, config["audio"]["sample_rate"])

@@ -19,7 +19,10 @@ _C_FOLDER = Path(__file__).parent / "c"
 STRICT_FLAGS = ["-std=c99", "-O2", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 
 # Objects built with these flags run on an AVX2 host, so they can also be loaded into Python.
-_SIMDE_FLAGS = ["-mavx2", "-mfma", "-Wno-psabi", "-include", str(_C_FOLDER / "avx512_on_avx2.h")]
+_SIMDE_FLAGS = [
+    *("-mavx2", "-mfma", "-Wno-psabi", "-include", str(_C_FOLDER / "avx512_on_avx2.h")),
+    "-D_POSIX_C_SOURCE=199309L",  # that header comes before a file's own definition
+]
 
 SYSTEM_DECLARATIONS = """
 #include <stddef.h>

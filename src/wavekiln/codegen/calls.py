@@ -22,7 +22,7 @@ from wavekiln.schedule.steps import (
     Step,
     own_accesses,
 )
-from wavekiln.symbolic import Dim, Symbol, bounds, product
+from wavekiln.symbolic import Dim, Expression, Symbol, bounds, product
 
 STEPS_PER_FUNCTION = 80  # C compilers are slow on long functions
 LARGEST_SIZE = 2**40  # a measured size saturates here, so that arithmetic on it cannot overflow
@@ -100,8 +100,8 @@ class CallWriter:
                 self.custom.write(step, self.code, self._pointer, self._dim)
             case Bind(symbol, Access() as source):
                 self._write_measurement(symbol, source)
-            case Bind(symbol, source):
-                self.code.add(f"{self._symbol(symbol)} = {self._dim(source)};")  # type: ignore[arg-type]
+            case Bind(symbol, int() | Expression() as source):
+                self.code.add(f"{self._symbol(symbol)} = {self._dim(source)};")
             case Check(margin, problem):
                 self._fail_if(f"{self._dim(margin)} < 0", "WK_INVALID_SHAPE", problem)
             case MaskHistory(Access(Buffer(history=history) as buffer)):
@@ -117,10 +117,8 @@ class CallWriter:
     def _write_call(self, kernel: Kernel) -> None:
         number, call = next(self.calls)
         arguments = [*map(self._pointer, call.pointers), *map(self._dim, call.sizes)]
-        text, origin = (
-            f"{self.names[call.routine]}({', '.join(arguments)})",
-            ", ".join(kernel.origins),
-        )
+        text = f"{self.names[call.routine]}({', '.join(arguments)})"
+        origin = ", ".join(kernel.origins)
         # Outer loops can be very long although an inner one is empty.
         guard = " && ".join(f"{self._dim(x)} > 0" for x in kernel.dims[1:] if bounds(x)[0] < 1)
         if guard:
@@ -143,11 +141,8 @@ class CallWriter:
             if abs(end) < LARGEST_SIZE
         ]
         if limits:
-            self._fail_if(
-                " || ".join(limits),
-                "WK_OUT_OF_RANGE",
-                "a size computed from the inputs is out of range",
-            )
+            problem = "a size computed from the inputs is out of range"
+            self._fail_if(" || ".join(limits), "WK_OUT_OF_RANGE", problem)
 
     def _write_loop(self, loop: Loop) -> None:
         declaration, also = "", ""
@@ -156,9 +151,8 @@ class CallWriter:
         else:
             self._counters[loop.index], declaration = f"step{len(self._counters)}", "int64_t "
         index, first, count = self._symbol(loop.index), self._dim(loop.first), self._dim(loop.count)
-        self._write_block(
-            f"for ({declaration}{index} = {first}; {index} < {count}{also}; {index}++)", loop.body
-        )
+        head = f"for ({declaration}{index} = {first}; {index} < {count}{also}; {index}++)"
+        self._write_block(head, loop.body)
 
     def _write_block(self, head: str, steps: Sequence[Step]) -> None:
         reserved = set(self._reserved)
@@ -187,15 +181,14 @@ class CallWriter:
         elif buffer.role is Role.WEIGHT:
             base = f"(weights + {plan.weights[buffer]})"
         elif buffer.role is Role.HISTORY:
-            base = f"(memory + {plan.rings[buffer].offset} + run->cursors[{self._ring_numbers[buffer]}])"
+            cursor = f"run->cursors[{self._ring_numbers[buffer]}]"
+            base = f"(memory + {plan.rings[buffer].offset} + {cursor})"
         elif buffer in plan.slots:
             base = f"run->slots[{plan.slots[buffer]}].data"
         else:
             base = f"(memory + {plan.offsets[buffer]})"
-        start, offset = (
-            f"({const}{spelling.stored_type(buffer.dtype)} *){base}",
-            access.pattern.offset,
-        )
+        start = f"({const}{spelling.stored_type(buffer.dtype)} *){base}"
+        offset = access.pattern.offset
         return start if offset == 0 else f"({start} + {self._dim(offset)})"
 
     def _dim(self, dim: Dim) -> str:

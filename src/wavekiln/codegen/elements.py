@@ -123,6 +123,11 @@ class ElementWriter:
         else:
             self.code.add(f"v_store(&{address}, {value});")
 
+    def copy_row(self, target: Access, source: Access, point: Point) -> None:
+        size = f"(size_t){target.pattern.dims[-1]} * {target.dtype.itemsize}"
+        ends = ", ".join(f"&{self._address(access, point)}" for access in (target, source))
+        self.code.add(f"memmove({ends}, {size});")
+
     def _load(self, access: Access, point: Point) -> str:
         if access.buffer is None:
             return self._index(access, point)
@@ -149,11 +154,13 @@ class ElementWriter:
         products: list[tuple[int | str, Dim]] = [(1, access.pattern.offset)]
         for lookup in access.lookups:
             index = self.value(lookup.index, point, False)
+            checked = f"i64_index({index}, {lookup.length}, &fault)"
             if lookup.length is None:
-                index = f"(ptrdiff_t){index}"
+                products.append((f"(ptrdiff_t){index}", lookup.stride))
+            elif lookup.stride == 0:
+                self.code.add(f"(void){checked};")
             else:
-                index = self.named(INT64, False, f"i64_index({index}, {lookup.length}, &fault)")
-            products.append((index, lookup.stride))
+                products.append((self.named(INT64, False, checked), lookup.stride))
         for axis, tile_stride in enumerate(access.tile_strides or strides):
             if strides[axis] != 0:
                 products += [

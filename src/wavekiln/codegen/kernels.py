@@ -5,18 +5,20 @@ A convolution, a matrix product, a pooling and a plain copy differ only in their
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from wavekiln.codegen import spelling, syntax
 from wavekiln.codegen.elements import ElementWriter, Point
 from wavekiln.codegen.routines import Routine
 from wavekiln.primitives.reduction import identity
 from wavekiln.schedule.buffers import Buffer
-from wavekiln.schedule.formulas import Literal, Reduction, reductions
+from wavekiln.schedule.formulas import Access, Formula, Literal, Reduction, reductions
 from wavekiln.symbolic import Dim
 
 # A last reduced axis this short, such as a filter's taps, is written out instead of looped over.
 MOST_UNROLLED_STEPS = 8
 MOST_UNROLLED_TERMS = 100
+SHORTEST_MOVED_ROW = 32
 
 
 def can_fault(routine: Routine) -> bool:
@@ -41,11 +43,9 @@ def kernel_body(routine: Routine) -> list[str]:
     writer.write_loops(0, [Point()])
     lines, text = writer.code.lines, str(writer.code)
     unused = [f"(void){size};" for size in routine.sizes if not syntax.mentions(text, size.name)]
-    return (
-        ["int fault = 0;", *unused, *lines, "return fault;"]
-        if can_fault(routine)
-        else unused + lines
-    )
+    if can_fault(routine):
+        return ["int fault = 0;", *unused, *lines, "return fault;"]
+    return unused + lines
 
 
 def _pointer_names(routine: Routine) -> dict[Buffer, str]:
@@ -75,12 +75,22 @@ class _KernelWriter:
         if axis == self.rank:
             self.write_tile(tile)
             return
+        if axis == self.rank - 1 and self.copies_long_rows():
+            self.elements.corner[axis] = 0
+            self.elements.copy_row(self.kernel.store, cast(Access, self.kernel.value), tile[0])
+            return
         unit = self.tiling.lanes if axis == self.tiling.vector_axis else 1
         side = self.tiling.width(axis) // unit
         for places in self.loop(axis, self.kernel.dims[axis], side, unit):
             self.write_loops(
                 axis + 1, [point.moved(axis, *place) for point in tile for place in places]
             )
+
+    def copies_long_rows(self) -> bool:
+        """Of a type that has no vectors; `memmove` is then faster than a loop."""
+        ends, length = (self.kernel.store, self.kernel.value), self.kernel.dims[-1]
+        is_long = not isinstance(length, int) or length >= SHORTEST_MOVED_ROW
+        return is_long and self.tiling.vector_axis is None and all(map(_is_contiguous, ends))
 
     def loop(
         self, axis: int, length: Dim, side: int, unit: int
@@ -220,6 +230,12 @@ class _KernelWriter:
             False,
             elements.combined(part.function, across, part.initial, total.point, False),
         )
+
+
+def _is_contiguous(formula: Formula) -> bool:
+    if not isinstance(formula, Access) or not formula.buffer or formula.tile_strides:
+        return False
+    return not formula.lookups and formula.pattern.strides[-1] == 1
 
 
 def _neutral(part: Reduction) -> Literal:

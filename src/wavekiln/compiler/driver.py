@@ -131,7 +131,8 @@ def bundle_network(network: Network, options: Options) -> Bundle:
 
 def _is_pruned(parameter: Parameter) -> bool:
     array = parameter.array
-    return array.ndim > 1 and array.size - np.count_nonzero(array) >= max(array.size // 8, 32)
+    zeros = array.size - int(np.count_nonzero(array))
+    return array.ndim > 1 and zeros >= max(array.size // 8, 32)
 
 
 @contextmanager
@@ -142,6 +143,9 @@ def naming_the_file(source: Any) -> Iterator[None]:
         if isinstance(source, str | os.PathLike):
             error.args = (f"{os.fspath(source)}: {error}",)
         raise
+    except MemoryError as error:
+        subject = os.fspath(source) if isinstance(source, str | os.PathLike) else "the model"
+        raise ModelError(f"there is not enough memory to compile {subject}: {error}") from None
 
 
 def _file_key(path: Path, options: Options) -> str:
