@@ -105,10 +105,15 @@ const wk_packed_tensor *describe_array(PyObject *object, Arena &arena) {
 
 nb::object share_as_array(PyObject *object) {
     nb::object array;
-    if (nb::hasattr(nb::handle(object).type(), "__dlpack__"))
-        array = imported("numpy", "from_dlpack")(nb::handle(object));
-    else if (PyObject_CheckBuffer(object))
+    const nb::handle source(object);
+    if (nb::hasattr(source.type(), "__dlpack__")) {
+        // DLPack would drop PyTorch's pending sign.
+        if (nb::hasattr(source.type(), "is_neg") && source.attr("is_neg")().ptr() == Py_True)
+            fail(PyExc_ValueError, "expected a tensor whose memory holds its values; call resolve_neg()");
+        array = imported("numpy", "from_dlpack")(source);
+    } else if (PyObject_CheckBuffer(object)) {
         array = checked(PyArray_FROM_O(checked(PyMemoryView_FromObject(object)).ptr()));
+    }
     return array && is_array(array.ptr()) ? array : nb::object();
 }
 

@@ -146,3 +146,11 @@ A = np.zeros((2, 3), np.float32)
 def test_errors_say_what_was_expected(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_pending_sign_of_pytorch_is_not_dropped():
+    negated = pytest.importorskip("torch").tensor([1 + 2j]).conj().imag
+    for operator in (ops.sum, ops.negative):
+        with pytest.raises(ValueError, match="resolve_neg"):
+            operator(negated)
+    assert ops.sum(negated.resolve_neg()) == -2
