@@ -25,6 +25,7 @@ def product():
     "form",
     [np.asfortranarray, np.ndarray.tolist, torch.from_numpy, lambda a: a.astype(">f8"),
      lambda a: np.repeat(a, 2, 1)[:, ::2], lambda a: torch.tensor(a, requires_grad=True),
+     lambda a: torch.tensor(-1j * a).conj().imag,
      lambda a: np.frombuffer(b"x" + a.tobytes(), np.float32, offset=1).reshape(a.shape)],
 )  # fmt: skip
 def test_any_form_of_array_is_taken(product, form):

@@ -157,6 +157,9 @@ def test_models_of_two_rates_need_resampling_between_them(tmp_path):
     )
     declared = wk.function(lambda x: x, example=(noise(8),), sample_rate=24000)
     options = {"example": (noise(8),), "stream": {"x": 0}}
+    assert wk.compile(lambda x: fast(x), **options).sample_rate == 48000
+    with pytest.raises(wk.InputError, match="made for 48000 Hz, not 44100"):
+        wk.compile(lambda x: fast(x), **options, sample_rate=44100)
     for chain in (lambda x: slow(fast(x)), lambda x: fast(x) + declared(x)):
         with pytest.raises(wk.InputError, match=r"made for 24000 Hz.*at 48000 Hz"):
             offline(chain, **options)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from wavekiln.compiler.driver import naming_the_file
 from wavekiln.compiler.options import checked_options
@@ -17,9 +16,6 @@ from wavekiln.ir.rewrite import inline, map_regions
 from wavekiln.ir.tracing import current_trace
 from wavekiln.operators.traced import Traced, lift
 from wavekiln.symbolic import Dim, Shape, substitute
-
-# For each function being traced, the sample rate that its models expect of each count of samples.
-_rates: WeakKeyDictionary[Trace, dict[Dim, float]] = WeakKeyDictionary()
 
 
 def function(
@@ -74,7 +70,7 @@ def function(
 
 def _check_rate(rate: float, samples: Dim) -> None:
     """A function that resamples between two models changes the count of samples."""
-    expected = _rates.setdefault(current_trace(), {}).setdefault(samples, rate)
+    expected = current_trace().sample_rates.setdefault(samples, rate)
     if rate != expected:
         raise InputError(
             f"the model is made for {rate:g} Hz, but an earlier one takes as many samples "

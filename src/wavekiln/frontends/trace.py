@@ -36,7 +36,8 @@ def import_function(
         ))  # fmt: skip
         outputs = {name: lift(result).value for name, result in _named(results).items()}
     graph = Graph(tuple(inputs.values()), tuple(outputs.values()), tuple(trace.effects))
-    return Network(graph, tuple(inputs), tuple(outputs))
+    rate = trace.sample_rates.get(graph.inputs[0].type.size) if graph.inputs else None
+    return Network(graph, tuple(inputs), tuple(outputs), rate)
 
 
 def argument_names(function: Callable[..., Any], count: int) -> list[str]:

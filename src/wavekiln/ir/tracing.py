@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
     from wavekiln.ir.node import Node, Value
-    from wavekiln.symbolic import Shape
+    from wavekiln.symbolic import Dim, Shape
 
 serials = itertools.count()
 current_origin: ContextVar[str] = ContextVar("origin", default="")
@@ -35,6 +35,8 @@ class Trace:
         self.parent = _current_trace.get()
         self.effects: list[Node] = []
         self.measured: dict[Value, Shape] = dict(self.parent.measured) if self.parent else {}
+        # What the models called so far expect of a signal, by its count of samples.
+        self.sample_rates: dict[Dim, float] = {}
 
     def __enter__(self) -> Self:
         _current_trace.set(self)

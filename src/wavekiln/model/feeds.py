@@ -39,7 +39,9 @@ class InputSlot:
 def as_array(name: str, given: Any) -> Array:
     try:
         if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
-            return np.from_dlpack(given.detach() if hasattr(given, "detach") else given)
+            # DLPack does not carry PyTorch's pending negation.
+            is_torch = hasattr(given, "resolve_neg")
+            return np.from_dlpack(given.detach().resolve_neg() if is_torch else given)
         return np.asarray(given)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise InputError(f"the input {name!r} is not an array: {error}") from None
@@ -83,7 +85,9 @@ def with_shapes(
         for slot, array in zip(slots, arrays, strict=True)
         if array is not None
     )
-    return InputError(f"{error} ({given})" if given else str(error))
+    is_empty = "wrong shape" in str(error) and any(x is not None and not x.size for x in arrays)
+    hint = "; an open dim can be 0 only if shapes gives it a range from 0" * is_empty
+    return InputError(f"{error}{hint} ({given})" if given else str(error))
 
 
 def describe(shape: Sequence[int | str]) -> str:
