@@ -10,8 +10,9 @@ from torch import nn
 
 from wavekiln.errors import InputError, UnsupportedError
 from wavekiln.frontends.request import Request
-from wavekiln.ir.interface import TIME
 from wavekiln.frontends.torch import import_torch
+from wavekiln.frontends.torch.calls import flat_call
+from wavekiln.ir.interface import TIME
 from wavekiln.ir.verifier import verify
 
 
@@ -98,6 +99,55 @@ def test_length_that_tracing_fixes_silently():
     assert_same(run(network, {"x": x})["output"], result(Stutter(), x).numpy())
 
 
+class Wrapper(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        y = x * 1
+        self.function(y)
+        return y
+
+
+def assign(y):
+    y.T[0] = 5
+
+
+def update(y):
+    y[:, :2] *= 2
+    y[0] = y.relu_()[1]
+
+
+@pytest.mark.parametrize(
+    ("write", "is_lost_in_tracing"),
+    [
+        (lambda y: y.diagonal().fill_(3), True),
+        (lambda y: y.chunk(2, 1)[0].add_(1), True),
+        (lambda y: y.data.clamp_(0, 1), True),
+        (assign, True),
+        (update, False),
+    ],
+)
+def test_writes_through_views_are_noticed(write, is_lost_in_tracing):
+    call = flat_call(Wrapper(write), (noise(2, 4),), Request())
+    assert call.writes_through_views == is_lost_in_tracing
+
+
+def test_write_through_a_view_reaches_the_result():
+    module, x = Wrapper(lambda y: y.view(-1)[:1].mul_(2)), noise(2, 400)
+    assert_same(run(imported(module, 0 * x), {"x": x})["output"], result(module, x).numpy())
+
+
+def test_export_that_departs_at_a_fixed_size_is_refused():
+    class TwoFaced(nn.Module):
+        def forward(self, x):
+            return -x if torch.jit.is_tracing() or torch.compiler.is_exporting() else x * 2
+
+    with pytest.raises(UnsupportedError, match="other results"):
+        imported(TwoFaced(), torch.zeros(3))
+
+
 def test_length_that_both_exporters_fix_is_refused(capfd):
     with pytest.raises(UnsupportedError, match="cannot leave these dims open"):
         imported(nn.AdaptiveAvgPool1d(2), noise(1, 3, 8), shapes={"input": (1, 3, None)})
@@ -109,6 +159,19 @@ def test_torchscript_module():
     module = torch.jit.script(nn.Sequential(nn.Linear(3, 4), nn.Tanh()))
     got = run(imported(module, noise(2, 3)), {"input": noise(2, 3)})["output"]
     assert_same(got, result(module, noise(2, 3)).numpy())
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.complex64])
+def test_example_of_an_unsupported_type(dtype):
+    with pytest.raises(UnsupportedError, match="'input' has the element type"):
+        imported(nn.Identity(), torch.zeros(3, dtype=dtype))
+
+
+def test_inference_mode_around_the_import():
+    module = nn.Sequential(nn.Linear(3, 4), nn.ReLU(inplace=True))
+    with torch.inference_mode():
+        network = imported(module, torch.zeros(2, 3))
+    assert_same(run(network, {"input": noise(2, 3)})["output"], result(module, noise(2, 3)).numpy())
 
 
 def test_example_that_does_not_fit():

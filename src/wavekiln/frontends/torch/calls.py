@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -27,6 +28,7 @@ class Call:
     inputs: Mapping[str, torch.Tensor]
     output_names: Sequence[str]
     open_axes: Mapping[str, Sequence[int]]
+    writes_through_views: bool
 
     def copies(self) -> tuple[torch.Tensor, ...]:
         """A module may write to its inputs."""
@@ -37,6 +39,8 @@ def flat_call(module: torch.nn.Module, example: tuple[Any, ...], request: Reques
     import torch
     from torch.utils import _pytree as pytree
 
+    from wavekiln.frontends.torch.aliasing import AliasWatch
+
     leaves, structure = pytree.tree_flatten_with_path(tuple(example))
     parameters = _parameter_names(module, len(example))
     names = {
@@ -45,6 +49,7 @@ def flat_call(module: torch.nn.Module, example: tuple[Any, ...], request: Reques
         if isinstance(leaf, torch.Tensor | np.ndarray)
     }
     inputs = {name: _tensor(leaves[place][1]) for place, name in names.items()}
+    _check_types(inputs)
 
     class Flat(torch.nn.Module):
         def __init__(self) -> None:
@@ -64,15 +69,17 @@ def flat_call(module: torch.nn.Module, example: tuple[Any, ...], request: Reques
 
     flat = Flat().eval()
     try:
-        with torch.no_grad():
+        with torch.inference_mode(False), torch.no_grad(), AliasWatch() as watch:
             results = flat.named_results([x.clone() for x in inputs.values()])
     except Exception as error:  # the user's code may raise anything
         raise InputError(f"the module fails on the example: {summary(error)}") from error
     if not results:
         raise UnsupportedError("the module returns no tensor")
+    _check_types(results)
+    watch.read(results)
     output_names = [f"{name}_out" if name in inputs else name for name in results]
     open_axes = {name: _open_axes(name, x.shape, request) for name, x in inputs.items()}
-    return Call(flat, inputs, output_names, open_axes)
+    return Call(flat, inputs, output_names, open_axes, watch.has_stale_read)
 
 
 def _tensor(leaf: Any) -> torch.Tensor:
@@ -80,6 +87,13 @@ def _tensor(leaf: Any) -> torch.Tensor:
     import torch
 
     return torch.from_numpy(leaf.copy()) if isinstance(leaf, np.ndarray) else leaf.detach().clone()
+
+
+def _check_types(tensors: Mapping[str, torch.Tensor]) -> None:
+    for name, tensor in tensors.items():
+        kind = str(tensor.dtype).removeprefix("torch.")
+        if not re.fullmatch(r"bool|(u?int|float)(8|16|32|64)", kind):
+            raise UnsupportedError(f"{name!r} has the element type {kind}, which is not supported")
 
 
 def _parameter_names(module: torch.nn.Module, count: int) -> list[str]:

@@ -26,9 +26,11 @@ class Export:
 
 
 def export_by_tracing(call: Call) -> Export | None:
-    """The quick exporter. None if it fails, or may have fixed a choice that the inputs make."""
+    """The quick exporter. None if it fails, or may lose a write or a choice that inputs make."""
     import torch
 
+    if call.writes_through_views:
+        return None
     module, tensors, file = call.module, call.copies(), io.BytesIO()
     # On failure it prints the whole graph from C++, past any redirection.
     silence = patch.object(torch._C, "_jit_onnx_log", create=True)

@@ -31,6 +31,8 @@ def import_torch(module: torch.nn.Module, example: tuple[Any, ...], request: Req
         if export is None or find_fault(export, call, request):
             export = export_by_capture(call)
             if fault := find_fault(export, call, request):
+                if not any(call.open_axes.values()):
+                    raise UnsupportedError(f"PyTorch cannot export the module: its export {fault}")
                 raise UnsupportedError(
                     f"PyTorch cannot leave these dims open: its export {fault}. "
                     "Pass an example of the size that you need instead"

@@ -1,4 +1,4 @@
-"""Tries an export at other sizes, since both exporters may fix an open dim without a word."""
+"""Tries an export, since both exporters may fix an open dim or mistranslate without a word."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ TOLERANCE = 0.01  # rounding may also tip a few comparisons; a fixed dim spoils 
 
 
 def find_fault(export: Export, call: Call, request: Request) -> str | None:
-    """How the export departs from the module, if that shows at a few sizes of the open dims."""
+    """How the export departs from the module, if that shows on a few inputs."""
     for feeds in _probes(export, call, request):
         shapes = {name: array.shape for name, array in feeds.items()}
         try:
@@ -39,9 +39,9 @@ def _probes(export: Export, call: Call, request: Request) -> Iterator[dict[str, 
     """The example, repeated along its open axes. Doubling keeps any ratios between them."""
     if not all(tensor.numel() for name, tensor in call.inputs.items() if call.open_axes[name]):
         raise InputError("an example with open dims cannot be empty")
-    seen = [{name: tuple(tensor.shape) for name, tensor in call.inputs.items()}]
+    seen = []
     for factor, extra in ((2, 0), (1, 1)):
-        feeds = {name: tensor.cpu().numpy() for name, tensor in call.inputs.items()}
+        feeds = {name: _varied(tensor.cpu().numpy()) for name, tensor in call.inputs.items()}
         for name, axes in call.open_axes.items():
             for axis in axes:
                 own = feeds[name].shape[axis]
@@ -51,6 +51,13 @@ def _probes(export: Export, call: Call, request: Request) -> Iterator[dict[str, 
         if (shapes := {name: array.shape for name, array in feeds.items()}) not in seen:
             seen.append(shapes)
             yield feeds
+
+
+def _varied(example: Array) -> Array:
+    """Floats that are all alike, such as zeros, would hide faults and tie every comparison."""
+    if example.dtype.kind != "f" or example.size < 2 or (example != example.flat[0]).any():
+        return example
+    return (example + np.random.default_rng(0).random(example.shape)).astype(example.dtype)
 
 
 def _nearest(size: int, request: Request, name: str, axis: int) -> int:
