@@ -24,7 +24,7 @@ that lists the nodes.
 | Constant inputs | May come from initializers, from fixed shapes, or from `values=`. |
 | Open dims | Are at least 1. Two that meet in a broadcast must be equal, which each run checks. |
 | Sizes and indices from data | Work, and are checked in each run. |
-| Sequences and optionals | Work inside a graph, where their length is known at compile time. |
+| Sequences and optionals | Work inside a graph. A loop of unknown length may only append. |
 | External data | Must lie in the model's own folder or below it. |
 
 To add an operator, see `src/wavekiln/frontends/onnx/registry.py`.

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from wavekiln.errors import ModelError
-from wavekiln.operators.traced import Traced, apply, promote
+from wavekiln.operators.traced import BROADCAST_HINT, Traced, apply, promote
 from wavekiln.primitives import Contract
 from wavekiln.symbolic import Dim
 
@@ -28,7 +28,8 @@ def contract(a: Traced, a_labels: Labels, b: Traced, b_labels: Labels, result: L
         dims[label] = dim if known == 1 or (isinstance(dim, int) and dim != 1) else known
     for side, axis, label in places:
         if operands[side].shape[axis] != 1:
-            operands[side] = operands[side].with_dim(axis, dims[label])
+            hint = BROADCAST_HINT if label in result else ""
+            operands[side] = operands[side].with_dim(axis, dims[label], hint)
     numbers = {label: number for number, label in enumerate(dims)}
     labelled = (tuple(numbers[x] for x in labels) for labels in (a_labels, b_labels, result))
     return apply(Contract(*labelled), *operands)

@@ -7,6 +7,7 @@ stream draws the same numbers as an offline run.
 import hashlib
 import math
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,31 +24,42 @@ from wavekiln.symbolic import Dim
 INCREMENT = 0x9E3779B97F4A7C15
 MULTIPLIERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 
+Seed: TypeAlias = int | Traced  # a traced one comes from `seed_at`
+
 
 def derive_seed(*parts: float | None) -> int:
     """A seed that is unrelated to the one for any other parts."""
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8])
 
 
-def random_bits(shape: Sequence[Dim], seed: int) -> Traced:
+def seed_at(seed: Seed, position: Traced) -> Traced:
+    """An unrelated seed for each position."""
+    state = _state(seed) + (position.astype(np.uint64) + 1) * INCREMENT
+    state = (state ^ (state >> 30)) * MULTIPLIERS[0]
+    state = (state ^ (state >> 27)) * MULTIPLIERS[1]
+    return state ^ (state >> 31)
+
+
+def _state(seed: Seed) -> Traced:
+    return seed if isinstance(seed, Traced) else constant(derive_seed(seed), np.uint64)
+
+
+def random_bits(shape: Sequence[Dim], seed: Seed) -> Traced:
     """Uniform uint64."""
-    state = constant(derive_seed(seed), np.uint64)
+    state = _state(seed)
     for length in shape:
-        state = state[..., None] + (iota(length).astype(np.uint64) + 1) * INCREMENT
-        state = (state ^ (state >> 30)) * MULTIPLIERS[0]
-        state = (state ^ (state >> 27)) * MULTIPLIERS[1]
-        state = state ^ (state >> 31)
+        state = seed_at(state[..., None], iota(length))
     return state
 
 
-def uniform(shape: Sequence[Dim], seed: int, dtype: DTypeLike = np.float32) -> Traced:
+def uniform(shape: Sequence[Dim], seed: Seed, dtype: DTypeLike = np.float32) -> Traced:
     """In [0, 1)."""
     _check_real(dtype)
     digits = np.finfo(supported_dtype(dtype)).nmant + 1
     return (random_bits(shape, seed) >> (64 - digits)).astype(dtype) * 2.0**-digits
 
 
-def normal(shape: Sequence[Dim], seed: int, dtype: DTypeLike = np.float32) -> Traced:
+def normal(shape: Sequence[Dim], seed: Seed, dtype: DTypeLike = np.float32) -> Traced:
     """With a mean of 0 and a variance of 1, by the Box-Muller transform."""
     _check_real(dtype)
     bits, wide = random_bits(shape, seed), np.result_type(dtype, np.float32)
@@ -56,12 +68,12 @@ def normal(shape: Sequence[Dim], seed: int, dtype: DTypeLike = np.float32) -> Tr
     return (radius * cos(angle)).astype(dtype)
 
 
-def bernoulli(probability: Traced, seed: int) -> Traced:
+def bernoulli(probability: Traced, seed: Seed) -> Traced:
     probability = widened(probability)
     return uniform(probability.shape, seed, probability.dtype) < probability
 
 
-def categorical(logits: Traced, samples: int, seed: int) -> Traced:
+def categorical(logits: Traced, samples: int, seed: Seed) -> Traced:
     """[batch, samples] classes for [batch, classes] log-probabilities, by Gumbel's maximum."""
     if logits.ndim != 2:
         raise ModelError(f"log-probabilities must be a matrix, not of the shape {logits.shape}")
@@ -70,7 +82,7 @@ def categorical(logits: Traced, samples: int, seed: int) -> Traced:
     return argmax(logits[:, None] - log(-log(noise)), -1)
 
 
-def dropout(x: Traced, ratio: Traced, seed: int) -> tuple[Traced, Traced]:
+def dropout(x: Traced, ratio: Traced, seed: Seed) -> tuple[Traced, Traced]:
     """The result, scaled to keep its mean, and which elements were kept."""
     ratio = widened(ratio)
     is_kept = uniform(x.shape, seed) >= ratio

@@ -20,6 +20,8 @@ from wavekiln.symbolic import Dim, Expression, Shape, bounds, product
 Operand: TypeAlias = "Traced | Array | np.generic | float | Expression"
 Key: TypeAlias = "Dim | slice | EllipsisType | Traced | Array | list[Any] | None"
 
+BROADCAST_HINT = "; an open dim broadcasts only if shapes fixes it at 1"
+
 _COMPARISONS = ("eq", "lt", "le")
 _ON_BOOLS = {"add": "or", "mul": "and"}
 _BOOLS_AS_INTEGERS = ("floordiv", "mod", "fmod", "pow", "shl", "shr")
@@ -105,11 +107,11 @@ class Traced:
                 aligned = aligned.with_dim(axis, dim)
         return aligned if aligned.shape == tuple(shape) else apply(Broadcast(tuple(shape)), aligned)
 
-    def with_dim(self, axis: int, dim: Dim) -> Traced:
+    def with_dim(self, axis: int, dim: Dim, hint: str = "") -> Traced:
         """The same tensor, known to have `dim` on `axis`. A run checks what cannot be proven."""
         own = self.shape[axis]
         for margin in (own - dim, dim - own):
-            require(margin, f"axis {axis} of the shape {self.shape} must have length {dim}")
+            require(margin, f"axis {axis} of the shape {self.shape} must have length {dim}{hint}")
         return self.narrow(axis, 0, dim)
 
     def narrow(self, axis: int, start: Dim, count: Dim, step: int = 1) -> Traced:
@@ -287,7 +289,10 @@ def align(*operands: Traced) -> list[Traced]:
             raise ModelError(f"the shapes {shapes} do not broadcast")
         if len(dims) > 1:
             simplest = min(dims, key=lambda dim: (not isinstance(dim, int), len(str(dim))))
-            aligned = [x if x.shape[axis] == 1 else x.with_dim(axis, simplest) for x in aligned]
+            aligned = [
+                x if x.shape[axis] == 1 else x.with_dim(axis, simplest, BROADCAST_HINT)
+                for x in aligned
+            ]
     return aligned
 
 

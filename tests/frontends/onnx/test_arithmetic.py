@@ -16,6 +16,7 @@ from support.onnx_models import (
     run,
 )
 
+import wavekiln as wk
 from wavekiln.errors import InputError, UnsupportedError
 
 EDGES = np.array(
@@ -149,3 +150,15 @@ def test_open_dims_that_meet_are_checked():
     assert_same(run(network, {"a": noise(3), "b": noise(3)})["y"], 2 * noise(3))
     with pytest.raises(InputError, match="must have length"):
         run(network, {"a": noise(3), "b": noise(4)})
+
+
+def test_errors_say_how_to_allow_a_dim_of_one_or_zero():
+    source = parse("(float[A] a, float[B] b) => (y) { y = Add(a, b) }")
+    model = wk.compile(source)
+    with pytest.raises(InputError, match="shapes fixes it at 1"):
+        model(noise(1), noise(4))
+    with pytest.raises(InputError, match="range from 0"):
+        model(noise(0), noise(0))
+    model = wk.compile(source, shapes={"a": (1,), "b": (range(9),)})
+    for length in (0, 4):
+        assert_same(model(noise(1), noise(length)), noise(1) + noise(length))

@@ -157,3 +157,8 @@ def test_external_data_need_a_path(tmp_path):
     path = with_external_weights(tmp_path / "m.onnx", "w.bin")
     with pytest.raises(ModelError, match="pass the model's path"):
         imported(onnx.load(path, load_external_data=False))
+
+
+def test_indices_of_int32_as_pytorch_writes_them():
+    model = parse("(float[3] x) => (y) { y = GatherND(x, i) }", i=np.int32([[2], [0]]))
+    assert_same(run(imported(model), {"x": noise(3)})["y"], noise(3)[[2, 0]])

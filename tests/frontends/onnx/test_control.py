@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.onnx_models import assert_same, check, imported, noise, parse, primitives_of, run
 
+import wavekiln as wk
 from wavekiln.errors import InputError, ModelError, UnsupportedError
 
 CHOICE = """(bool flag, float[3] x) => (y) {
@@ -63,6 +64,13 @@ def test_loop_that_stops(operands):
     assert run(network, {"most": 5, "go": False, "x": x})["trail"].shape == (0, 2)
 
 
+def test_huge_limit_from_an_input_reserves_only_the_steps_taken():
+    model = wk.compile(parse(DOUBLING % "most, go", ceiling=np.float32(10)))
+    for most, steps in ((2**63 - 1, 3), (2**40, 3), (9, 3), (2, 2), (-1, 0)):
+        _, trail = model(most, True, np.array([1, 2], np.float32))
+        assert_same(trail, np.array([[0, 0], [4, 8], [16, 32]], np.float32)[:steps])
+
+
 def test_counted_loop_keeps_fixed_shapes():
     model = parse(
         """(float[2] x) => (last, trail) {
@@ -88,6 +96,20 @@ def test_loop_with_a_growing_carry_needs_a_known_count():
     check(model, {"count": 3, "x": noise(2)}, values={"count": np.array(3)})
     with pytest.raises(UnsupportedError, match="carried shape changes"):
         imported(model)
+
+
+def test_carry_that_grows_by_slices_is_unrolled():
+    model = parse(
+        """(float[3] x) => (y) {
+            y = Loop(count, "", x) <body = b (int64 i, bool on, float[N] v) => (c, n) {
+                c = Identity(on)  start = Reshape(i, one)  end = Add(start, one)
+                piece = Slice(x, start, end)  n = Concat<axis = 0>(v, piece)
+            }>
+        }""",
+        count=3,
+        one=[1],
+    )
+    check(model, {"x": noise(3)})
 
 
 def test_scan_with_axes_and_directions():
@@ -132,6 +154,38 @@ def test_loop_fills_a_sequence():
         count=3,
     )
     check(model, {"x": noise(3, 2)})
+
+
+APPENDING = """(int64 count, float[N, 2, 3] x, float[2, 3] h) => (y, last, length, end, frames) {
+    some = SequenceConstruct(h)
+    all, last, frames = Loop(count, "", some, h) <
+        body = b (int64 i, bool on, seq(float[2, 3]) s, float[2, 3] v) => (c, u, next, row) {
+            c = Identity(on)  row = Gather(x, i)  next = Add(v, row)
+            t = SequenceInsert(s, next)  %s
+        }
+    >
+    y = ConcatFromSequence<%s>(all)  length = SequenceLength(all)  end = SequenceAt(all, back)
+}"""
+
+
+@pytest.mark.parametrize("join", ["axis = 0", "axis = -1", "axis = -2, new_axis = 1"])
+def test_loop_of_unknown_length_appends_to_a_sequence(join):
+    model = parse(APPENDING % ("u = SequenceInsert(t, row)", join), back=-2)
+    check(model, *({"count": n, "x": noise(n, 2, 3), "h": noise(2, 3)} for n in (1, 4)))
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "u = SequenceErase(t)",
+        "u = SequenceInsert(t, row, back)",
+        "u = SequenceConstruct(row)",
+        "old = SequenceAt(t, back)  u = SequenceInsert(t, old)",
+    ],
+)
+def test_loop_of_unknown_length_does_nothing_else_to_a_sequence(rest):
+    with pytest.raises(UnsupportedError, match="length"):
+        imported(parse(APPENDING % (rest, "axis = 0"), back=-2))
 
 
 def test_optionals():

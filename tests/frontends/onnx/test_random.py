@@ -2,9 +2,10 @@ import numpy as np
 import onnx.parser
 import pytest
 from support.node_oracle import NodeModel
+from support.onnx_models import parse
 from support.traced_runs import noise
 
-from wavekiln.errors import UnsupportedError
+import wavekiln as wk
 from wavekiln.frontends.onnx import import_onnx
 from wavekiln.frontends.request import Request
 from wavekiln.primitives.reference import run_reference
@@ -49,9 +50,30 @@ def test_dropout_does_nothing_outside_training(fed):
     model.check([x, np.ones(x.shape, bool)])
 
 
-def test_refuses_to_repeat_its_numbers_in_a_loop():
-    text = """g (float[N, 3] x) => (y) {
-        y = Scan <num_scan_inputs = 1, body = b (float[3] a) => (r) { r = RandomNormalLike(a) }> (x)
+def test_each_step_of_nested_loops_draws_anew():
+    text = """g (float[N, 4, 50] x, bool flag) => (y) {
+        y = Scan <num_scan_inputs = 1, body = outer (float[4, 50] a) => (b) {
+            b = Scan <num_scan_inputs = 1, body = inner (float[50] c) => (d) {
+                d = If(flag) <
+                    then_branch = t () => (r) { r = RandomNormalLike(c) },
+                    else_branch = e () => (s) { s = Identity(c) }
+                >
+            }> (a)
+        }> (x)
     }"""
-    with pytest.raises(UnsupportedError, match="inside a loop"):
-        imported(text)
+    (y,) = run_reference(imported(text), [noise(10, 4, 50), np.array(True)])
+    assert len(np.unique(y)) > 1990
+    np.testing.assert_allclose([y.mean(), y.std()], [0, 1], atol=0.07)
+
+
+def test_endless_loop_stops_at_the_number_that_it_drew():
+    model = parse(
+        """(bool go) => (draws) {
+            draws = Loop("", go) <body = b (int64 i, bool on) => (more, r) {
+                r = RandomUniform<shape = [1]>()  more = Less(r, rare)
+            }>
+        }""",
+        rare=np.float32(0.99),
+    )
+    draws = wk.compile(model)(True).ravel()
+    assert len(draws) > 1 and (draws[:-1] < 0.99).all() and draws[-1] >= 0.99

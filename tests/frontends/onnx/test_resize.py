@@ -3,7 +3,7 @@ import pytest
 from support.node_oracle import NodeModel, check_node
 from support.traced_runs import noise, primitive_names
 
-from wavekiln.errors import UnsupportedError
+from wavekiln.errors import ModelError, UnsupportedError
 
 X = noise(2, 3, 6, 10)
 OPEN = pytest.mark.parametrize("open_axes", [(), (0, 2, 3)])
@@ -73,6 +73,11 @@ def test_a_scale_that_float32_rounds_down_keeps_its_size(open_axes):
 def test_whole_factors_need_no_indices(mode):
     graph = NodeModel("Resize", X, None, scales(1, 4), mode=mode, open_axes=[3]).graph()
     assert "Gather" not in primitive_names(graph)
+
+
+def test_refuses_a_negative_size():
+    with pytest.raises(ModelError, match="negative length -2"):
+        NodeModel("Resize", X, None, None, np.int64([2, 3, -2, 4]), mode="cubic").graph()
 
 
 def test_refuses_scales_from_data():

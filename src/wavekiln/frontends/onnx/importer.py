@@ -10,6 +10,7 @@ from functools import partial
 import onnx
 
 from wavekiln.errors import Error, ModelError, UnsupportedError
+from wavekiln.frontends.onnx.open_sequences import READERS, OpenSequence
 from wavekiln.frontends.onnx.registry import Item, Site, find_operator
 from wavekiln.frontends.onnx.schedule import (
     DEEPEST_NESTING,
@@ -130,6 +131,8 @@ class Importer:
             defaults = {attribute.name: attribute for attribute in function.attribute_proto}
             return self._call(function, step, inputs, {**defaults, **attributes}, scope)
 
+        if node.op_type not in READERS and any(isinstance(x, OpenSequence) for x in inputs):
+            raise UnsupportedError("the length of its sequence must be known at compile time")
         opset = scope.opsets[domain]
         schema = find_schema(domain, node.op_type, opset)
         if schema:

@@ -29,12 +29,13 @@ import numpy as np
 import onnx
 
 from wavekiln.errors import ModelError, UnsupportedError
+from wavekiln.frontends.onnx.open_sequences import OpenSequence
 from wavekiln.ir import Array, DType
 from wavekiln.operators.traced import Traced, supported_dtype
 from wavekiln.primitives.known import known_value
 
-# A tensor, a sequence whose length is known on import, or an empty optional.
-Item: TypeAlias = Traced | list[Traced] | None
+# A tensor, a sequence whose length is known on import, any other, or an empty optional.
+Item: TypeAlias = Traced | list[Traced] | OpenSequence | None
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

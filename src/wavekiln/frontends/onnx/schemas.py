@@ -106,9 +106,11 @@ def _check_input(formal: Formal, item: Item) -> None:
     if item is None:
         if not formal.is_optional and not any(x.startswith("optional") for x in formal.types):
             raise ModelError(f"the input {formal.name!r} is missing")
-    elif isinstance(item, list):
+    elif not isinstance(item, Traced):
         if not any("seq(" in x for x in formal.types):
             raise ModelError(f"the input {formal.name!r} cannot be a sequence")
+    elif formal.name == "indices" and item.dtype == "int32":
+        return  # PyTorch's exporter writes these where the specification has only int64
     elif formal.types.isdisjoint(_spellings(item.dtype)):
         raise ModelError(f"the input {formal.name!r} cannot be a tensor of {item.dtype}")
 

@@ -1,15 +1,12 @@
-"""Random operators. Each node has a stream of its own, which is the same in every run.
-
-Every step of a loop would draw the same numbers too, so they are refused inside regions.
-"""
+"""Random operators. Each node has a stream of its own, which is the same in every run."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from wavekiln.errors import UnsupportedError
 from wavekiln.frontends.onnx.registry import Site, element_type, known_array, operator
-from wavekiln.ir import DType, current_trace
+from wavekiln.frontends.onnx.seeds import node_seed
+from wavekiln.ir import DType
 from wavekiln.operators import random
 from wavekiln.operators.arithmetic import where
 from wavekiln.operators.shapes import full
@@ -27,7 +24,7 @@ def random_uniform(
     seed: float | None = None,
     site: Site,
 ) -> Traced:
-    return random.uniform(shape, _seed(seed, site), element_type(dtype)) * (high - low) + low
+    return random.uniform(shape, node_seed(seed, site), element_type(dtype)) * (high - low) + low
 
 
 @operator("RandomUniformLike")
@@ -40,7 +37,7 @@ def random_uniform_like(
     seed: float | None = None,
     site: Site,
 ) -> Traced:
-    return random.uniform(x.shape, _seed(seed, site), _type(dtype, x)) * (high - low) + low
+    return random.uniform(x.shape, node_seed(seed, site), _type(dtype, x)) * (high - low) + low
 
 
 @operator("RandomNormal")
@@ -53,7 +50,7 @@ def random_normal(
     seed: float | None = None,
     site: Site,
 ) -> Traced:
-    return random.normal(shape, _seed(seed, site), element_type(dtype)) * scale + mean
+    return random.normal(shape, node_seed(seed, site), element_type(dtype)) * scale + mean
 
 
 @operator("RandomNormalLike")
@@ -66,21 +63,21 @@ def random_normal_like(
     seed: float | None = None,
     site: Site,
 ) -> Traced:
-    return random.normal(x.shape, _seed(seed, site), _type(dtype, x)) * scale + mean
+    return random.normal(x.shape, node_seed(seed, site), _type(dtype, x)) * scale + mean
 
 
 @operator("Bernoulli", since=15)
 def bernoulli(
     x: Traced, *, dtype: int | None = None, seed: float | None = None, site: Site
 ) -> Traced:
-    return random.bernoulli(x, _seed(seed, site)).astype(_type(dtype, x))
+    return random.bernoulli(x, node_seed(seed, site)).astype(_type(dtype, x))
 
 
 @operator("Multinomial", since=7)
 def multinomial(
     x: Traced, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None, site: Site
 ) -> Traced:
-    return random.categorical(x, sample_size, _seed(seed, site)).astype(element_type(dtype))
+    return random.categorical(x, sample_size, node_seed(seed, site)).astype(element_type(dtype))
 
 
 @operator("Dropout", since=7)
@@ -100,13 +97,7 @@ def dropout(
     if training_mode is None or ((mode := known_array(training_mode)) is not None and not mode):
         return inference_dropout(x, site=site)
     ratio = constant(0.5, np.float32) if ratio is None else ratio
-    return random.dropout(x, where(training_mode, ratio, 0).reshape(()), _seed(seed, site))
-
-
-def _seed(seed: float | None, site: Site) -> int:
-    if current_trace().parent:
-        raise UnsupportedError("random numbers cannot be drawn inside a loop or a branch")
-    return random.derive_seed(seed, site.index)
+    return random.dropout(x, where(training_mode, ratio, 0).reshape(()), node_seed(seed, site))
 
 
 def _type(code: int | None, like: Traced) -> DType:

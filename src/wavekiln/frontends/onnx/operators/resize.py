@@ -11,7 +11,7 @@ from wavekiln.errors import ModelError, UnsupportedError
 from wavekiln.frontends.onnx.registry import constant_array, operator
 from wavekiln.operators import resampling
 from wavekiln.operators.arithmetic import ceil, floor, maximum, where
-from wavekiln.operators.dims import normalize_axis
+from wavekiln.operators.dims import normalize_axis, require
 from wavekiln.operators.interpolation import Cubic, Kernel, Linear
 from wavekiln.operators.precision import widened
 from wavekiln.operators.quantization import saturate
@@ -209,6 +209,8 @@ def _intended_fraction(scale: float) -> Fraction:
 def _sized_axes(x: Traced, axes: Sequence[int], sizes: Sequence[Dim], policy: str) -> list[_Axis]:
     if len(sizes) != len(axes) or policy not in ("stretch", "not_larger", "not_smaller"):
         raise ModelError(f"cannot resize {len(axes)} axes to {sizes} with the policy {policy!r}")
+    for size in sizes:
+        require(size, f"cannot resize to the negative length {size}")
     plan = [
         _Axis(axis, x.shape[axis], size, size, x.shape[axis])
         for axis, size in zip(axes, sizes, strict=True)

@@ -1,6 +1,7 @@
-"""Sequences and optionals. They exist only on import, as Python lists and None."""
+"""Sequences and optionals. They exist only on import, as lists, open sequences and None."""
 
 from wavekiln.errors import ModelError, UnsupportedError
+from wavekiln.frontends.onnx.open_sequences import OpenSequence
 from wavekiln.frontends.onnx.registry import (
     Item,
     Site,
@@ -13,7 +14,7 @@ from wavekiln.operators.dims import normalize_axis
 from wavekiln.operators.indexing import take
 from wavekiln.operators.shapes import concatenate, split, squeeze, stack
 from wavekiln.operators.sizes import to_dims
-from wavekiln.operators.traced import Traced, constant
+from wavekiln.operators.traced import Traced, constant, lift
 
 LONGEST_SEQUENCE = 4096
 
@@ -29,13 +30,17 @@ def sequence_construct(*tensors: Traced) -> list[Traced]:
 
 
 @operator("SequenceLength")
-def sequence_length(sequence: list[Traced]) -> Traced:
+def sequence_length(sequence: list[Traced] | OpenSequence) -> Traced:
+    if isinstance(sequence, OpenSequence):
+        return lift(sum(run.shape[0] for run in sequence.all_runs()), "int64")
     return constant(len(sequence), "int64")
 
 
 @operator("SequenceAt")
-def sequence_at(sequence: list[Traced], position: Traced) -> Traced:
+def sequence_at(sequence: list[Traced] | OpenSequence, position: Traced) -> Traced:
     """`position` must be constant, unless all elements have one shape."""
+    if isinstance(sequence, OpenSequence):
+        return take(sequence.joined(0, has_new_axis=True), position.reshape(()), 0)
     if known_array(position) is None and len({tensor.shape for tensor in sequence}) == 1:
         return take(stack(sequence), position.reshape(()), 0)
     return sequence[_place(sequence, position, len(sequence) - 1)]
@@ -43,9 +48,13 @@ def sequence_at(sequence: list[Traced], position: Traced) -> Traced:
 
 @operator("SequenceInsert")
 def sequence_insert(
-    sequence: list[Traced], tensor: Traced, position: Traced | None = None
-) -> list[Traced]:
+    sequence: list[Traced] | OpenSequence, tensor: Traced, position: Traced | None = None
+) -> list[Traced] | OpenSequence:
     """`position` must be constant."""
+    if isinstance(sequence, OpenSequence):
+        if position is not None:
+            raise UnsupportedError("a sequence of unknown length can only be appended to")
+        return sequence.extended(tensor[None])
     place = _place(sequence, position, len(sequence))
     return [*sequence[:place], tensor, *sequence[place:]]
 
@@ -82,7 +91,11 @@ def split_to_sequence(
 
 
 @operator("ConcatFromSequence")
-def concat_from_sequence(sequence: list[Traced], *, axis: int, new_axis: int = 0) -> Traced:
+def concat_from_sequence(
+    sequence: list[Traced] | OpenSequence, *, axis: int, new_axis: int = 0
+) -> Traced:
+    if isinstance(sequence, OpenSequence):
+        return sequence.joined(axis, bool(new_axis))
     if not sequence:
         raise ModelError("the sequence is empty")
     return stack(sequence, axis) if new_axis else concatenate(sequence, axis)
