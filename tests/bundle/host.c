@@ -52,7 +52,7 @@ static int infer(void) {
     int live = 0;
     void *weights = read_file("net/net.weights", &size), *memory = malloc(NET_SIZE);
     float *rows = read_file("rows.f32", &bytes);
-    const wk_hooks hooks = {&live, allocate, release, NULL};
+    const wk_hooks hooks = {.user = &live, .allocate = allocate, .release = release};
     wk_shape shape = {2, {ROWS, WIDTH}}, wrong = {2, {ROWS, WIDTH + 1}};
     const char *output = net_output_info(0)->name;
     const void *result;
