@@ -18,7 +18,8 @@ from tests.support import nam_models
 
 BLOCKS = (1, 16, 64, 512)
 SAMPLES = 2048
-STEADINESS_BLOCKS, STEADINESS_RUNS = 100_000, 3
+PEAK_MULTIPLY_ADDS = 20_000_000
+STEADINESS_BLOCKS, STEADINESS_RUNS = 100_000, 6
 ARCHITECTURES = {
     "A1 standard": nam_models.standard,
     "A1 lite": nam_models.lite,
@@ -40,13 +41,21 @@ def playing(model: wk.Model, block: int) -> Work:
     return lambda: [stream.process(piece) for piece in pieces]
 
 
-def row(path: Path) -> list[object]:
-    models = {block: wk.compile(path, block=block) for block in BLOCKS}
-    count = (models[64].report.multiply_adds or 0) // 64
-    contenders = {str(block): playing(model, block) for block, model in models.items()}
-    seconds = race(contenders | {"peak": at_peak(count * SAMPLES)})
-    times = [f"{seconds[str(block)] / SAMPLES * 1e9:,.0f}" for block in BLOCKS]
-    return [f"{count:,}", *times, f"{seconds['peak'] / seconds['64']:.0%}"]
+def print_table(paths: dict[str, Path]) -> None:
+    """All models are in one race, so that a busy spell of the machine spoils none of them."""
+    contenders, counts = {"peak": at_peak(PEAK_MULTIPLY_ADDS)}, {}
+    for name, path in paths.items():
+        models = {block: wk.compile(path, block=block) for block in BLOCKS}
+        counts[name] = (models[64].report.multiply_adds or 0) // 64
+        contenders |= {f"{name} {n}": playing(model, n) for n, model in models.items()}
+    seconds = race(contenders, rounds=25)
+    peak = PEAK_MULTIPLY_ADDS / seconds["peak"]
+    print_header("Model", "Multiply-adds", *(f"ns at {n}" for n in BLOCKS), "Of peak at 64")
+    for name, count in counts.items():
+        times = {block: seconds[f"{name} {block}"] / SAMPLES for block in BLOCKS}
+        cells = (f"{time * 1e9:,.0f}" for time in times.values())
+        print_row([name, f"{count:,}", *cells, f"{count / times[64] / peak:.0%}"])
+    print(f"\nFMA peak: {peak / 1e9:.1f} G multiply-adds a second")
 
 
 def steadiness(path: Path) -> float:
@@ -68,11 +77,9 @@ def main() -> None:
             name: nam_models.write(make(), Path(folder, f"{name}.nam"))
             for name, make in ARCHITECTURES.items()
         }
-        print_header("Model", "Multiply-adds", *(f"ns at {n}" for n in BLOCKS), "Of peak at 64")
-        for name, path in paths.items():
-            print_row([name, *row(path)])
+        print_table(paths)
         name, path = next(iter(paths.items()))
-        print(f"\n{name}: the slowest of {STEADINESS_BLOCKS:,} blocks takes ", end="")
+        print(f"{name}: the slowest of {STEADINESS_BLOCKS:,} blocks takes ", end="")
         print(f"{steadiness(path):.2f} times the median")
 
 
