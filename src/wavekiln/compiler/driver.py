@@ -77,14 +77,14 @@ def compile(
 
 
 def make_model(source: Any, options: Options, progress: Progress | None = None) -> Model:
-    report = progress or _ignore
+    report = progress or ignore_progress
     bundle = make_bundle(source, options, report)
     return Model(bundle, lambda done, total: report("compiling C", 0.4 + 0.6 * done / total))
 
 
 def make_bundle(source: Any, options: Options, progress: Progress | None = None) -> Bundle:
     """Needs no C compiler."""
-    report = progress or _ignore
+    report = progress or ignore_progress
     with naming_the_file(source):
         key = _file_key(Path(source), options) if isinstance(source, str | os.PathLike) else None
         if key and (content := find_bytes("bundles", key)):
@@ -171,5 +171,5 @@ def _file_stamps(folder: str | Path) -> Iterator[str]:
             yield from _file_stamps(entry.path)
 
 
-def _ignore(stage: str, share: float) -> None:
+def ignore_progress(stage: str, share: float) -> None:
     pass

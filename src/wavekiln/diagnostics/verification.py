@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wavekiln.bundle import Bundle, Manifest
-from wavekiln.compiler.driver import Progress, bundle_network, naming_the_file
+from wavekiln.compiler.driver import Progress, bundle_network, ignore_progress, naming_the_file
 from wavekiln.compiler.options import Options
 from wavekiln.compiler.sources import import_network
 from wavekiln.diagnostics.bisection import Culprit, first_difference
@@ -39,14 +39,10 @@ class Verification:
         return all(found.is_within(self.tolerance) for found in self.outputs.values())
 
 
-def _ignore(stage: str, share: float) -> None:
-    pass
-
-
 class Verifier:
     """`check` compares the outputs; where they differ, `find_culprit` names the node."""
 
-    def __init__(self, source: Any, options: Options, progress: Progress = _ignore) -> None:
+    def __init__(self, source: Any, options: Options, progress: Progress = ignore_progress) -> None:
         if is_emulated(options.target.name):
             emulated_architecture(options.target.name)
         with naming_the_file(source):
@@ -64,7 +60,7 @@ class Verifier:
         return noise_feeds(manifest, length, seed, batch=2)
 
     def check(
-        self, feeds: Feeds, tolerance: float = TOLERANCE, progress: Progress = _ignore
+        self, feeds: Feeds, tolerance: float = TOLERANCE, progress: Progress = ignore_progress
     ) -> Verification:
         """A model with `state` gets `feeds` several times, so that the state matters."""
         manifest = self.bundle.manifest
@@ -88,7 +84,7 @@ class Verifier:
         )
 
     def find_culprit(
-        self, feeds: Feeds, tolerance: float = TOLERANCE, progress: Progress = _ignore
+        self, feeds: Feeds, tolerance: float = TOLERANCE, progress: Progress = ignore_progress
     ) -> Culprit | None:
         """None if no single call differs. State comes from the reference, so errors stay apart."""
         options = replace(self._options, request=replace(self._options.request, state={}))

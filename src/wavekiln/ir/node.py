@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from wavekiln.errors import ModelError
 from wavekiln.ir.tracing import current_origin, current_trace, serials
-from wavekiln.symbolic import Dim, Expression, Shape, Symbol, product
+from wavekiln.symbolic import Dim, Expression, Shape, Symbol, product, with_dim
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -33,7 +33,7 @@ class TensorType:
         return product(self.shape)
 
     def with_dim(self, axis: int, dim: Dim) -> TensorType:
-        return TensorType(self.dtype, (*self.shape[:axis], dim, *self.shape[axis + 1 :]))
+        return TensorType(self.dtype, with_dim(self.shape, axis, dim))
 
     def __str__(self) -> str:
         return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"

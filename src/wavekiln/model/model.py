@@ -23,6 +23,7 @@ class Model:
     def __init__(self, bundle: Bundle, progress: Progress | None = None) -> None:
         self.bundle, self._manifest = bundle, bundle.manifest
         self._slots = [InputSlot(info) for info in bundle.manifest.inputs]
+        self._input_names = [info.name for info in bundle.manifest.inputs]
         self._output_names = [info.name for info in bundle.manifest.outputs]
         self._idle: list[Instance] = []
         self._engine: Engine | None = None
@@ -77,9 +78,9 @@ class Model:
         """`run` by position. One output comes back bare, several as a tuple."""
         if len(arrays) != len(self._slots):
             raise InputError(
-                f"the model takes {list(self.inputs)}, but got {len(arrays)} arguments"
+                f"the model takes {self._input_names}, but got {len(arrays)} arguments"
             )
-        results = tuple(self.run(dict(zip(self.inputs, arrays, strict=True))).values())
+        results = tuple(self.run(dict(zip(self._input_names, arrays, strict=True))).values())
         return results[0] if len(results) == 1 else results
 
     def stream(self) -> Stream:

@@ -7,7 +7,7 @@ import numpy as np
 
 from wavekiln.errors import InputError
 from wavekiln.ir import Array, Primitive, TensorType
-from wavekiln.symbolic import Dim, Shape, bounds, dim_min, product
+from wavekiln.symbolic import Dim, Shape, bounds, dim_min, product, with_dim
 from wavekiln.tensor import Pattern
 
 
@@ -115,7 +115,7 @@ class Slice(View):
     step: int = 1
 
     def result_shape(self, shape: Shape) -> Shape:
-        return (*shape[: self.axis], self.count, *shape[self.axis + 1 :])
+        return with_dim(shape, self.axis, self.count)
 
     def margins(self, shape: Shape) -> tuple[Dim, ...]:
         if self.count == 0:
@@ -158,7 +158,7 @@ class Window(View):
     def result_shape(self, shape: Shape) -> Shape:
         is_positive = min(self.taps, self.step, self.dilation) > 0
         self.expect(is_positive, "needs a positive size, stride and dilation")
-        return (*shape[: self.axis], self.count, *shape[self.axis + 1 :], self.taps)
+        return (*with_dim(shape, self.axis, self.count), self.taps)
 
     def margins(self, shape: Shape) -> tuple[Dim, ...]:
         return (self.count, shape[self.axis] - (self.count - 1) * self.step - self.span)

@@ -95,5 +95,6 @@ class StepBuilder:
 
     def in_memory(self, tensor: Lazy) -> Access:
         formula = tensor.formula
-        is_there = isinstance(formula, Access) and formula.buffer and tensor.is_leaf
-        return formula if is_there and isinstance(formula, Access) else self.copied(tensor)
+        if isinstance(formula, Access) and formula.buffer and tensor.is_leaf:
+            return formula
+        return self.copied(tensor)

@@ -30,7 +30,7 @@ from wavekiln.schedule.formulas import (
     walk,
 )
 from wavekiln.schedule.steps import Invoke, MaskHistory, SortRows
-from wavekiln.symbolic import Dim, Shape, dim_min, product
+from wavekiln.symbolic import Dim, dim_min, product, with_dim
 from wavekiln.tensor import Pattern
 
 # Past these, a formula is stored: it would spill registers and slow the C compiler down.
@@ -161,7 +161,7 @@ def _reduced(function: str, body: Lazy, rank: int) -> Lazy:
 def _concat(concat: primitives.Concat, builder: StepBuilder, operands: list[Lazy]) -> Lazy:
     axis, first = concat.axis, operands[0]
     length = sum(part.shape[axis] for part in operands)
-    whole = Access.whole(Buffer(first.dtype, _with_dim(first.shape, axis, length)))
+    whole = Access.whole(Buffer(first.dtype, with_dim(first.shape, axis, length)))
     start: Dim = 0
     for part in operands:
         builder.store(part, _part(whole, axis, start, part.shape[axis]))
@@ -181,7 +181,7 @@ def _pad(pad: primitives.Pad, builder: StepBuilder, operands: list[Lazy]) -> Laz
 
     def border(count: Dim, edge: Dim, mirrored: Dim) -> Lazy:
         if pad.mode == "constant":
-            return Lazy(Literal.of(pad.value, tensor.dtype), _with_dim(tensor.shape, axis, count))
+            return Lazy(Literal.of(pad.value, tensor.dtype), with_dim(tensor.shape, axis, count))
         start, step = (edge, 0) if pad.mode == "edge" else (mirrored, -1)
         return tensor.viewed(lambda pattern: pattern.stepped(axis, start, count, step))
 
@@ -202,7 +202,7 @@ def _overwrite(overwrite: primitives.Overwrite, builder: StepBuilder, operands: 
 @lower_primitive.register
 def _history(history: primitives.History, builder: StepBuilder, operands: list[Lazy]) -> Lazy:
     (tensor,), axis = operands, history.axis
-    shape = _with_dim(tensor.shape, axis, history.keep + tensor.shape[axis])
+    shape = with_dim(tensor.shape, axis, history.keep + tensor.shape[axis])
     whole = Access.whole(Buffer(tensor.dtype, shape, Role.HISTORY, history=history))
     builder.store(tensor, _part(whole, axis, history.keep, tensor.shape[axis]))
     if history.padding and product(shape) != 0:
@@ -277,10 +277,6 @@ def _iota(iota: primitives.Iota, builder: StepBuilder, operands: list[Lazy]) -> 
 def _sizes(sizes: primitives.Sizes, builder: StepBuilder, operands: list[Lazy]) -> Lazy:
     parts = [Lazy.of(Access(None, Pattern([1], [0], dim))) for dim in sizes.dims]
     return parts[0] if len(parts) == 1 else _concat(primitives.Concat(0), builder, parts)
-
-
-def _with_dim(shape: Shape, axis: int, dim: Dim) -> Shape:
-    return (*shape[:axis], dim, *shape[axis + 1 :])
 
 
 def _part(whole: Access, axis: int, start: Dim, count: Dim) -> Access:

@@ -67,16 +67,14 @@ def _in_memory_order(kernel: Kernel) -> Kernel:
 
 
 def _reduction_in_memory_order(part: Reduction) -> Reduction:
-    loads = sorted(
-        (access for access in accesses(part.body) if access.buffer),
-        key=lambda access: access.buffer is None or access.buffer.role is Role.WEIGHT,
-    )
-    if not loads:
+    is_weight = {x: x.buffer.role is Role.WEIGHT for x in accesses(part.body) if x.buffer}
+    if not is_weight:
         return part
+    leader = min(is_weight, key=is_weight.__getitem__).pattern  # weights are packed to follow it
     # A list of blocks stays the outermost loop.
-    kept, strides = list(range(part.rank + bool(part.span))), loads[0].pattern.strides
+    kept, strides = list(range(part.rank + bool(part.span))), leader.strides
     axes = sorted(range(len(kept), len(strides)), key=lambda axis: -abs(typical(strides[axis])))
-    part = _reordered(part, kept + [axis for axis in axes if loads[0].pattern.dims[axis] != 1])
+    part = _reordered(part, kept + [axis for axis in axes if leader.dims[axis] != 1])
     patterns = [access.pattern for access in accesses(part.body)]
     ends = kept + _run_ends(patterns, range(len(kept), part.rank + len(part.extents)))
     return _with_body_viewed(part, lambda pattern: _merged(pattern, ends))

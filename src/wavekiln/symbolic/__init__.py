@@ -16,6 +16,7 @@ from wavekiln.symbolic.dims import (
     is_at_least,
     product,
     slope,
+    with_dim,
 )
 from wavekiln.symbolic.substitution import Bindings, evaluate, substitute, symbols_in
 
@@ -39,4 +40,5 @@ __all__ = [
     "slope",
     "substitute",
     "symbols_in",
+    "with_dim",
 ]

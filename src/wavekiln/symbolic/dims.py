@@ -150,6 +150,10 @@ def product(dims: Iterable[Dim]) -> Dim:
     return result
 
 
+def with_dim(shape: Shape, axis: int, dim: Dim) -> Shape:
+    return (*shape[:axis], dim, *shape[axis + 1 :])
+
+
 def ceil_divide(dividend: Dim, divisor: Dim) -> Dim:
     """For a positive divisor."""
     return (dividend + divisor - 1) // divisor

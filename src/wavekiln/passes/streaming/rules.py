@@ -30,7 +30,7 @@ from wavekiln.primitives import (
     View,
     Window,
 )
-from wavekiln.symbolic import Dim, Shape, bounds, dim_max, product
+from wavekiln.symbolic import Shape, bounds, dim_max, product, with_dim
 
 Operand: TypeAlias = Signal | Value
 
@@ -55,7 +55,7 @@ def stream_node(stream: Stream, node: Node, operands: Sequence[Operand]) -> Sign
             )
         case Broadcast(shape), [Value() as value]:
             rate = stream.rate_of(length)
-            repeated = Broadcast(_with_dim(shape, axis, stream.frames(rate)))(value)
+            repeated = Broadcast(with_dim(shape, axis, stream.frames(rate)))(value)
             return Signal(repeated, axis, rate, 0, length, is_uniform=True)
         case Reshape(), [Signal() as signal]:
             return _reshape(stream, signal, node.inputs[0].shape, result.shape, axis)
@@ -79,7 +79,7 @@ def _frame_by_frame(stream: Stream, node: Node, operands: Sequence[Operand], axi
     ):
         raise UnstreamableError(why_time_is_mixed(node))
     if isinstance(primitive, Broadcast):
-        primitive = Broadcast(_with_dim(primitive.shape, axis, stream.frames(signals[0].rate)))
+        primitive = Broadcast(with_dim(primitive.shape, axis, stream.frames(signals[0].rate)))
     if any(primitive.expressions()) and not isinstance(primitive, Broadcast):
         raise UnstreamableError("it depends on a size that is not fixed")
     if _commutes_with_padding(primitive, signals[0]):
@@ -195,7 +195,7 @@ def _reshape(stream: Stream, signal: Signal, old: Shape, new: Shape, axis: int) 
         signal = _regrouped(stream, signal, Fraction(width, part))
     if new_width != part:
         signal = _regrouped(stream, signal, Fraction(part, new_width))
-    value = Reshape(_with_dim(new, axis, stream.frames(signal.rate)))(signal.value)
+    value = Reshape(with_dim(new, axis, stream.frames(signal.rate)))(signal.value)
     return replace(signal, value=value, axis=axis, length=new[axis])
 
 
@@ -210,7 +210,3 @@ def _regrouped(stream: Stream, signal: Signal, factor: Fraction) -> Signal:
     value = Reshape((*shape[: signal.axis], stream.frames(rate), width))(signal.value)
     length = signal.length * factor.numerator // group
     return stream.computed(Signal(value, signal.axis, rate, delay, length, is_steady=delay >= 0))
-
-
-def _with_dim(shape: Shape, axis: int, dim: Dim) -> Shape:
-    return (*shape[:axis], dim, *shape[axis + 1 :])
