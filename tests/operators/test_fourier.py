@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from support.traced_runs import noise, run_traced, trace
 
-from wavekiln.errors import UnsupportedError
-from wavekiln.operators.fourier import fft, irfft, rfft, stft
+import wavekiln as wk
+from wavekiln.errors import ModelError, UnsupportedError
+from wavekiln.operators.fourier import fft, irfft, istft, rfft, stft
+from wavekiln.operators.traced import constant
 from wavekiln.primitives import Contract
 
 LENGTHS = [1, 2, 3, 10, 33, 64, 127, 131, 320, 400, 512, 37 * 41, 2 * 257, 4096, 10007]
@@ -62,3 +64,34 @@ def test_stft():
 def test_refuses_an_open_length():
     with pytest.raises(UnsupportedError, match="fixed length"):
         trace(rfft, noise(8), open_axes=[0])
+
+
+@pytest.mark.filterwarnings("ignore:The length of signal")
+@pytest.mark.parametrize("size, hop, taps", [(16, 4, 16), (15, 4, 15), (16, 3, 11), (8, 8, 8)])
+@pytest.mark.parametrize("center, length", [(True, None), (True, 17), (False, None), (False, 99)])
+@pytest.mark.parametrize("open_axes", [(), (1,)])
+def test_istft_matches_pytorch(size, hop, taps, center, length, open_axes):
+    torch = pytest.importorskip("torch")
+    x, window = (
+        noise(2, 7, size // 2 + 1, 2, dtype=np.float64),
+        np.hamming(taps if center else size),
+    )
+    spectra = torch.view_as_complex(torch.tensor(x)).mT
+    want = torch.istft(spectra, size, hop, len(window), torch.tensor(window), center, length=length)
+    have = run_traced(
+        lambda x: istft(x, size, hop, constant(window), center, length), x, open_axes=open_axes
+    )
+    assert_close(have, want.numpy())
+
+
+@pytest.mark.parametrize("hop, center", [(4, False), (16, True), (20, True)])
+def test_istft_refuses_windows_that_leave_gaps(hop, center):
+    with pytest.raises(ModelError, match="uncovered"):
+        trace(lambda x: istft(x, 16, hop, constant(np.hanning(16)), center), noise(5, 9, 2))
+
+
+def test_istft_undoes_stft_on_arrays():
+    x, window = noise(2, 101), np.hanning(14)
+    spectra = wk.ops.stft(x, 16, window=window)
+    assert spectra.shape == (2, 9, 26)
+    assert_close(wk.ops.istft(spectra, 16, window=window, length=101), x, 1e-5)

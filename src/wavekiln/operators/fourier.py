@@ -10,17 +10,21 @@ import math
 import numpy as np
 
 from wavekiln.errors import ModelError, UnsupportedError
-from wavekiln.ir import Array
+from wavekiln.ir import Array, DType
 from wavekiln.operators.convolution import windows
+from wavekiln.operators.dims import require
 from wavekiln.operators.precision import widened
 from wavekiln.operators.products import contract
-from wavekiln.operators.shapes import moveaxis, pad_axis, stack
+from wavekiln.operators.shapes import full, moveaxis, pad_axis, stack
 from wavekiln.operators.traced import Traced, constant
-from wavekiln.symbolic import Dim
+from wavekiln.operators.transposed_convolution import overlap_add
+from wavekiln.primitives.known import known_value
+from wavekiln.symbolic import Dim, dim_min
 
 LARGEST_RADIX = 32
 LARGEST_PRIME_RADIX = 127  # up to here a matrix takes less work than Bluestein's two transforms
 STAGE_COST = 32  # of one more pass over the data, in units of radix
+LEAST_ENVELOPE = 1e-11  # as in PyTorch
 
 
 def fft(x: Traced, n: Dim | None = None, inverse: bool = False) -> Traced:
@@ -58,6 +62,64 @@ def frames(x: Traced, axis: int, size: int, hop: int, window: Traced | None = No
     """The frames along `axis`, times `window`, with their samples on a new last axis."""
     result = windows(x, axis, size, hop)
     return result if window is None else result * window.reshape((size,))
+
+
+def istft(
+    spectra: Traced,
+    size: int,
+    hop: int,
+    window: Traced | None = None,
+    center: bool = True,
+    length: Dim | None = None,
+) -> Traced:
+    """[..., frames, bins, 2] to [..., samples], as `torch.istft`. See `join_frames`."""
+    return join_frames(irfft(spectra, size), hop, window, center, length)
+
+
+def join_frames(
+    x: Traced, hop: int, window: Traced | None, center: bool, length: Dim | None
+) -> Traced:
+    """Overlap-adds [..., count, size] times `window`, and divides by the sum of its squares.
+
+    With `center`, half a frame comes off both ends. With `length`, the end is instead cut, or
+    padded with zeros, to give that many samples.
+    """
+    count, size = x.shape[-2], _fixed(x.shape[-1])
+    require(count - 1, "an inverse STFT needs at least one frame")
+    window = centred_window(window, size, x.dtype)
+    signal = overlap_add(x * window, hop)
+    envelope = overlap_add((window * window).broadcast_to((count, size)), hop)
+    start = size // 2 if center else 0
+    available = signal.shape[-1] - start
+    length = available - start if length is None else length
+    kept = dim_min(length, available)
+    _check_envelope(window, hop, start, kept)
+    signal = signal.narrow(-1, start, kept) / envelope.narrow(0, start, kept)
+    return pad_axis(signal, -1, 0, length - kept)
+
+
+def centred_window(window: Traced | None, size: int, dtype: DType) -> Traced:
+    """A window of `size` taps: all ones for None, and a shorter one between zeros."""
+    if window is None:
+        return full((size,), 1, dtype)
+    if window.ndim != 1:
+        raise ModelError(f"a window needs one axis, but its shape is {window.shape}")
+    spare = size - window.shape[0]
+    require(spare, f"the window is longer than the frame of {size} samples")
+    return pad_axis(window.astype(dtype), 0, spare // 2, spare - spare // 2)
+
+
+def _check_envelope(window: Traced, hop: int, start: int, kept: Dim) -> None:
+    """Refuses a known window that leaves a sample uncovered, however many frames follow."""
+    if (taps := known_value(window.value)) is None:
+        return
+    squares = np.pad(taps.astype(np.float64) ** 2, (0, -len(taps) % hop + hop))
+    envelope = squares.reshape(-1, hop).cumsum(0).ravel()[start:]
+    if envelope[: kept if isinstance(kept, int) else None].min(initial=1) < LEAST_ENVELOPE:
+        raise ModelError(
+            f"windows that are {hop} apart leave samples uncovered, so the signal cannot be "
+            "restored; use a shorter hop, center=True, or a window that does not start at zero"
+        )
 
 
 def _fixed(n: Dim) -> int:

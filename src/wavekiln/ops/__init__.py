@@ -139,6 +139,10 @@ fft = _program("fft", _spectra.fft, takes_complex=True, n=_Role.SIZES)
 ifft = _program("ifft", _spectra.ifft, takes_complex=True, n=_Role.SIZES)
 rfft = _program("rfft", _spectra.rfft, n=_Role.SIZES)
 irfft = _program("irfft", _spectra.irfft, takes_complex=True, n=_Role.SIZES)
+stft = _program("stft", _spectra.stft, window=_Role.ARRAY)
+istft = _program(
+    "istft", _spectra.istft, takes_complex=True, window=_Role.ARRAY, length=_Role.SIZES
+)
 
 # Activations
 relu = _elementwise("relu", _activations.relu)

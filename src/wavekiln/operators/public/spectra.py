@@ -1,10 +1,12 @@
-"""Fourier transforms along one axis, as those of `numpy.fft`."""
+"""Fourier transforms along one axis, as those of `numpy.fft`, and PyTorch's short-time ones."""
 
+from wavekiln.errors import InputError
 from wavekiln.operators import fourier
 from wavekiln.operators.arithmetic import where
 from wavekiln.operators.complex import TracedComplex
 from wavekiln.operators.dims import normalize_axis, require
 from wavekiln.operators.open_fourier import open_fft
+from wavekiln.operators.padding import pad_reflect
 from wavekiln.operators.precision import as_floats, widened
 from wavekiln.operators.shapes import moveaxis, pad_axis
 from wavekiln.operators.sizes import iota
@@ -37,6 +39,46 @@ def irfft(a: Traced | TracedComplex, n: Dim | None = None, axis: int = -1) -> Tr
     bins = iota(n // 2 + 1)
     copies = where((bins == 0) | (2 * bins == n), 1, 2).astype(x.real.dtype)
     return moveaxis(_transform(_resized(x, bins.size) * copies, n, inverse=True).real, -1, axis)
+
+
+def stft(
+    x: Traced,
+    n_fft: int,
+    hop_length: int | None = None,
+    window: Traced | None = None,
+    center: bool = True,
+    pad_mode: str = "reflect",
+) -> TracedComplex:
+    """[..., samples] to [..., n_fft // 2 + 1, frames], as `torch.stft`."""
+    if pad_mode not in ("reflect", "constant"):
+        raise InputError(f"pad_mode must be 'reflect' or 'constant', not {pad_mode!r}")
+    x = widened(as_floats(x))
+    if center:
+        pad = pad_reflect if pad_mode == "reflect" else pad_axis
+        x = pad(x, normalize_axis(-1, x.ndim), n_fft // 2, n_fft // 2)
+    require(x.shape[-1] - n_fft, f"the signal is shorter than one frame of {n_fft} samples")
+    window = fourier.centred_window(window, n_fft, x.dtype)
+    spectra = fourier.stft(x, n_fft, _hop(n_fft, hop_length), window)
+    return _moved(TracedComplex.from_pairs(spectra), -1, -2)
+
+
+def istft(
+    x: Traced | TracedComplex,
+    n_fft: int,
+    hop_length: int | None = None,
+    window: Traced | None = None,
+    center: bool = True,
+    length: Dim | None = None,
+) -> Traced:
+    """[..., n_fft // 2 + 1, frames] to [..., samples], as `torch.istft`."""
+    if isinstance(window, TracedComplex):
+        raise TypeError("expected real numbers for 'window', got complex ones")
+    spectra = _signal(x, -2).pairs().with_dim(-2 % (x.ndim + 1), n_fft // 2 + 1)
+    return fourier.istft(spectra, n_fft, _hop(n_fft, hop_length), window, center, length)
+
+
+def _hop(n_fft: int, hop_length: int | None) -> int:
+    return n_fft // 4 if hop_length is None else hop_length
 
 
 def _transform(x: TracedComplex, n: Dim | None, inverse: bool) -> TracedComplex:
