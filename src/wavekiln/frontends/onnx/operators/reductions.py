@@ -1,6 +1,5 @@
 """Reductions and running totals."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
@@ -9,7 +8,7 @@ import numpy as np
 
 from wavekiln.frontends.onnx.registry import constant_int, constant_ints, operator
 from wavekiln.operators import reductions
-from wavekiln.operators.arithmetic import log, logaddexp, sqrt
+from wavekiln.operators.arithmetic import log, sqrt
 from wavekiln.operators.dims import normalize_axes
 from wavekiln.operators.precision import widened
 from wavekiln.operators.reductions import reduce
@@ -91,4 +90,4 @@ _register_running("CumProd", reductions.cumprod)
 
 @operator("LogCumSumExp")
 def log_cum_sum_exp(x: Traced, *, axis: int = 0) -> Traced:
-    return reductions.accumulate(logaddexp, -math.inf, x, axis)
+    return reductions.logcumsumexp(x, axis)
