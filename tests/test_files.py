@@ -57,7 +57,7 @@ def test_a_missing_folder_is_named(tmp_path):
 def test_write_files_leaves_other_files_alone(tmp_path):
     folder = tmp_path / "new" / "bundle"
     write_files(folder, {"a": b"1", "stale": b"2", "notes": b"3"})
-    write_files(folder, {"a": b"4"}, remove=["a", "stale", "absent"])
+    write_files(folder, {"a": b"4"}, remove=["a", "stale", "absent"], replaceable=["a", "stale"])
     assert contents(folder) == {"a": b"4", "notes": b"3"}
 
 
@@ -65,7 +65,7 @@ def test_write_files_replaces_nothing_if_one_fails(tmp_path):
     write_files(tmp_path, {"a": b"old", "stale": b"old"})
     (tmp_path / "b").mkdir()
     with pytest.raises(Error, match="b: it is a folder"):
-        write_files(tmp_path, {"a": b"new", "b": b"new"}, remove=["stale"])
+        write_files(tmp_path, {"a": b"new", "b": b"new"}, ["stale"], replaceable=["a", "stale"])
     assert contents(tmp_path) == {"a": b"old", "stale": b"old"}
 
 
@@ -104,7 +104,7 @@ def test_a_kill_amid_several_files_leaves_all_old_or_all_new(tmp_path, step, exp
     write_files(tmp_path, OLD)
     script = (
         f"real = pathlib.Path.{step}; pathlib.Path.{step} = lambda *x: die(real(*x))\n"
-        f"files.write_files('.', {NEW}, remove=['stale'])"
+        f"files.write_files('.', {NEW}, ['stale'], replaceable={OLD})"
     )
     killed_during(script, tmp_path)
     finish_writing(tmp_path)
@@ -125,5 +125,5 @@ def test_ctrl_c_amid_several_files_leaves_all_old_or_all_new(tmp_path, monkeypat
     write_files(tmp_path, OLD)
     monkeypatch.setattr(Path, step, interrupted)
     with pytest.raises(KeyboardInterrupt):
-        write_files(tmp_path, NEW, remove=["stale"])
+        write_files(tmp_path, NEW, ["stale"], replaceable=OLD)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == expected

@@ -26,3 +26,8 @@ class ToolchainError(Error):
 def is_debugging() -> bool:
     """Whether the user wants to see what lies behind a message."""
     return os.environ.get("WAVEKILN_DEBUG", "0") not in ("", "0")
+
+
+def install_hint(extra: str) -> str:
+    """The name on PyPI is not this project's, so the command names the source."""
+    return f"in Wavekiln's source folder, run: pip install '.[{extra}]'"

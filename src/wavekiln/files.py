@@ -1,4 +1,8 @@
-"""Writes files so that a failure, an interruption or a kill leaves the old ones as they were."""
+"""Every file that Wavekiln writes goes through here, so that the user loses none.
+
+No input is written over, nor a file of the user's in a folder that Wavekiln fills. A failure, an
+interruption or a kill leaves the old files as they were.
+"""
 
 import os
 import re
@@ -7,11 +11,11 @@ import stat
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from wavekiln.errors import Error
+from wavekiln.errors import Error, InputError
 
 # What tells the target, what tells the writer, and the target's suffix.
 _TEMPORARY = re.compile(r"(\..*\.[0-9a-f]{8})-[0-9a-f]{12}(?:\.[^.]*)?", re.DOTALL)
@@ -19,11 +23,55 @@ _STAGING, _STAGED = ".wavekiln-writing-", ".wavekiln-written-"
 _REMOVED = ".wavekiln-removed"
 _ABANDONED_SECONDS = 3600
 
+# The inputs of each open `protecting` block, by device and inode. All threads share them.
+_protected: dict[object, dict[tuple[int, int], Path]] = {}
+
+
+@contextmanager
+def protecting(*inputs: object) -> Iterator[Collection[Path]]:
+    """Within the block, nothing writes over `inputs`, or over what readers `protect` meanwhile.
+
+    Yields the paths of both. Whatever is not the path of a file, such as a module, is passed over.
+    """
+    token = object()
+    _protected[token] = paths = dict(filter(None, map(_identified, inputs)))
+    try:
+        yield paths.values()
+    finally:
+        del _protected[token]
+
+
+def protect(path: str | os.PathLike[str]) -> None:
+    """Adds an input that was found on the way, such as external data, to the open blocks."""
+    if _protected and (entry := _identified(path)):
+        for paths in list(_protected.values()):
+            paths.setdefault(*entry)
+
+
+def check_output(path: str | os.PathLike[str]) -> None:
+    """Refuses a protected input under any of its names, be that a symbolic or a hard link."""
+    if not _protected or not (entry := _identified(path)):
+        return
+    for paths in list(_protected.values()):
+        # The inode of an input that has been deleted may belong to another file by now.
+        if (source := paths.get(entry[0])) and _identified(source) == (entry[0], source):
+            which = "an input" if source == entry[1] else f"the input {source}"
+            raise InputError(f"cannot write {path}: it is {which}, which would be lost")
+
+
+def _identified(path: object) -> tuple[tuple[int, int], Path] | None:
+    if isinstance(path, str | os.PathLike):
+        with suppress(OSError, ValueError):
+            if stat.S_ISREG((status := Path(path).stat()).st_mode):
+                return (status.st_dev, status.st_ino), Path(path).absolute()
+    return None
+
 
 @contextmanager
 def replace_file(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a temporary sibling with the same suffix, which replaces `path` on success."""
     path = Path(path)
+    check_output(path)
     with _naming_failures(path):
         _refuse_folder(path)
         if _is_device(path):
@@ -73,12 +121,16 @@ def remove_leftovers(paths: Iterable[Path]) -> None:
 
 
 def write_files(
-    folder: str | os.PathLike[str], files: Mapping[str, bytes], remove: Iterable[str] = ()
+    folder: str | os.PathLike[str],
+    files: Mapping[str, bytes],
+    remove: Collection[str] = (),
+    replaceable: Collection[str] = (),
 ) -> None:
     """Replaces all of `files` and deletes those of `remove` not among them, or does nothing.
 
-    They are written to a hidden folder. One rename marks that as complete, and from then on
-    `finish_writing` can do the rest for a process that was killed.
+    It refuses to change a file that exists, unless that is `replaceable`. The new ones are written
+    to a hidden folder. One rename marks that as complete, and from then on `finish_writing` can do
+    the rest for a process that was killed.
     """
     folder, token = Path(folder), os.urandom(6).hex()
     staging = folder / f"{_STAGING}{token}"
@@ -88,6 +140,9 @@ def write_files(
             staging.mkdir(parents=True)
             finish_writing(folder)
             _remove_abandoned(folder)
+            for name in (*files, *remove):
+                if name not in replaceable:
+                    _refuse_loss(folder / name, files.get(name))
             for name in set(remove).difference(files):
                 (staging / f"{name}{_REMOVED}").touch()
             for name, content in files.items():
@@ -139,6 +194,15 @@ def _prefix(target: Path) -> str:
 def _refuse_folder(path: Path) -> None:
     if path.is_dir():
         raise Error(f"cannot write {path}: it is a folder")
+
+
+def _refuse_loss(path: Path, content: bytes | None) -> None:
+    if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == content):
+        _refuse_folder(path)
+        raise InputError(
+            f"cannot replace {path}: Wavekiln did not write it, or it has been edited since; "
+            "move it away or choose another folder"
+        )
 
 
 def _is_device(path: Path) -> bool:

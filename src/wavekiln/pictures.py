@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wavekiln.errors import Error, InputError
+from wavekiln.errors import Error, InputError, install_hint
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,7 +17,7 @@ def new_figure(width: float, height: float) -> "Figure":
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        raise Error("a plot needs Matplotlib: pip install 'wavekiln[plot]'") from None
+        raise Error(f"a plot needs Matplotlib; {install_hint('plot')}") from None
     return Figure((width, height), layout="constrained")
 
 

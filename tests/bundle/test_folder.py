@@ -1,3 +1,4 @@
+import hashlib
 import json
 import zipfile
 from pathlib import Path
@@ -103,6 +104,7 @@ def test_a_broken_file_is_named_with_the_cause(saved, file, content, cause):
 def test_saving_again_removes_only_its_own_stale_files(saved):
     manifest = json.loads((saved / "net.json").read_text())
     manifest["sources"].append("net_kernels7.c")
+    manifest["checksums"]["net_kernels7.c"] = hashlib.sha256(b"{}").hexdigest()[:16]
     (saved / "net.json").write_text(json.dumps(manifest))
     for name in ("net_kernels7.c", "net_mine.c", "notes.json"):
         (saved / name).write_text("{}")

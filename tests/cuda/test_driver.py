@@ -51,6 +51,12 @@ def test_a_driver_without_a_gpu(emulated_driver):
     assert "CUDA_ERROR_NO_DEVICE" in problem
 
 
+@pytest.mark.slow
+def test_an_old_driver(emulated_driver):
+    problem = python("-c", OPEN, OLD_DRIVER="1", **emulated_driver).stderr.splitlines()[-1]
+    assert "supports CUDA 12.4" in problem and "release 580" in problem
+
+
 @pytest.mark.skipif(bool(ctypes.util.find_library("cuda")), reason="this machine has a driver")
 def test_no_driver():
     pytest.importorskip("cuda.bindings")
@@ -61,7 +67,7 @@ def test_no_driver():
 def test_no_package(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings", None)
     monkeypatch.delitem(sys.modules, "wavekiln.cuda.driver", raising=False)
-    with pytest.raises(wk.ToolchainError, match=r"pip install 'wavekiln\[cuda\]'"):
+    with pytest.raises(wk.ToolchainError, match=r"pip install '\.\[cuda\]'"):
         wk.sparse.EdgeBias(3, 4, device="cuda:7")
 
 

@@ -170,7 +170,7 @@ def test_models_that_cannot_be_plug_ins(tmp_path):
 
 def test_only_an_earlier_export_is_replaced(plugin, tmp_path):
     folder = shutil.copytree(plugin, tmp_path / "copy.lv2")
-    with pytest.raises(wk.InputError, match=r"manifest\.ttl belongs to something else"):
+    with pytest.raises(wk.InputError, match=r"manifest\.ttl: Wavekiln did not write it"):
         write_lv2(pedal(), folder, "other")
     assert not list(folder.glob("other*"))
     write_lv2(pedal(), folder, "pedal", title="Newer", knobs=KNOBS)

@@ -39,7 +39,9 @@ def test_a_streamed_oscillator_keeps_its_pitch():
     steps = np.full(5 * 60 * 24000, 220 / 24000, np.float32)
     model = wk.compile(lambda x: cumsum(x, 0), example=(steps[:64],), stream={"x": 0})
     stream = model.stream()
-    turns = np.concatenate([stream.push({"x": part})["output"] for part in np.array_split(steps, 77)])
+    turns = np.concatenate(
+        [stream.push({"x": part})["output"] for part in np.array_split(steps, 77)]
+    )
     np.testing.assert_allclose(turns, exact(cumsum, steps), rtol=1.2e-7)
 
 

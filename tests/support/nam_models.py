@@ -140,9 +140,14 @@ def convnet(channels=8, seed=0, *, dilations=OCTAVES, sample_rate=48000, **optio
 
 def linear(taps=64, seed=0, *, bias=True, sample_rate=48000, **options):
     draw = _Draw(seed)
-    draw.conv(1, 1, taps, bias=bias)
+    widths = options.get("in_channels", 1), options.get("out_channels", 1)
+    draw.conv(*((1, 1) if widths[0] == widths[1] else widths), taps, bias=bias)
     config = {"receptive_field": taps, "bias": bias, **options}
     return _envelope("Linear", config, draw.weights, sample_rate)
+
+
+def sequential(*models, sample_rate=None):
+    return _envelope("Sequential", {"models": list(models)}, [], sample_rate)
 
 
 def container(*models, sample_rate=48000):

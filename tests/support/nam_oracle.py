@@ -21,6 +21,10 @@ def prewarm(model, size=1.0):
     match model["architecture"]:
         case "SlimmableContainer":
             return prewarm(_submodel(config, size))
+        case "Sequential":
+            # The player's rounding to whole blocks lets a short impulse response settle too.
+            taps = sum(each["config"].get("receptive_field", 0) for each in config["models"])
+            return max(taps + _settling(config["models"]), sum(map(prewarm, config["models"])))
         case "LSTM":
             return int((model.get("sample_rate") or 48000) // 2)
         case "ConvNet":
@@ -36,11 +40,19 @@ def prewarm(model, size=1.0):
     return frames + sum(taps - 1 for taps in (config.get("head") or {}).get("kernel_sizes", ()))
 
 
+def _settling(models):
+    return sum(prewarm(model) for model in models if model["architecture"] != "LSTM")
+
+
 def _run(model, x, size=1.0):
     config, weights = model["config"], _Weights(model["weights"])
     match model["architecture"]:
         case "SlimmableContainer":
             y = _run(_submodel(config, size), x)
+        case "Sequential":
+            y = x
+            for each in config["models"]:
+                y = _run(each, y)
         case "WaveNet":
             y = _wavenet(config, weights, x, size)
         case name:
@@ -192,7 +204,7 @@ def _layer(stack, index, weights, x, c):
         a = gate * a + (1 - gate) * p if mode == "blended" else a * gate
     a = f6(a)
     if res:
-        x = x + (f7(res(a, len(x))) if mode == "blended" else res(a, len(x)))
+        x = x + f7(res(a, len(x)))
     return x, f8(skip(a)) if skip else a, skips
 
 
@@ -237,7 +249,11 @@ def _convnet(config, weights, x):
 
 
 def _linear(config, weights, x):
-    response = weights.take(config["receptive_field"])
-    bias = weights.take(1) if config["bias"] else 0
-    filtered = [bias + np.convolve(channel, response)[: len(channel)] for channel in x]
-    return _with_channels(np.array(filtered), config.get("out_channels", 1))
+    inputs, outputs = len(x), config.get("out_channels", 1)
+    count = 1 if inputs == outputs else inputs * outputs
+    responses = weights.take(count, config["receptive_field"])
+    bias = weights.take(outputs if inputs == 1 else 1, 1) if config["bias"] else 0
+    filtered = [np.convolve(channel, taps)[: len(channel)] for channel in x for taps in responses]
+    if inputs > outputs:
+        filtered = [sum(filtered[:: inputs + 1])]
+    return bias + np.array(filtered)

@@ -7,7 +7,8 @@ from typing import Protocol
 import numpy as np
 import soxr  # type: ignore[import-untyped]
 
-from wavekiln.audio.reading import Samples
+from wavekiln.audio.formats import Samples
+from wavekiln.errors import ModelError
 
 
 class SoundStream(Protocol):
@@ -30,7 +31,9 @@ class SoundModel(Protocol):
 class Chain:
     """Output frame n belongs to input frame n, but may come out of a later call."""
 
-    def __init__(self, model: SoundModel, rate: int, inputs: int, outputs: int) -> None:
+    def __init__(
+        self, model: SoundModel, rate: int, inputs: int, outputs: int, refuses_nan: bool = False
+    ) -> None:
         copies = inputs if model.channels == (1, 1) else 1
         self.streams = [model.stream() for _ in range(copies)]
         self.outputs = outputs
@@ -38,6 +41,8 @@ class Chain:
         self.to_model = _resampler(rate, model.sample_rate or rate, inputs)
         self.from_model = _resampler(model.sample_rate or rate, rate, outputs)
         self.model_seconds = 0.0
+        self.refuses_nan, self.own_frames = refuses_nan, 0
+        self.frames_per_own_frame = rate / (model.sample_rate or rate)
 
     def process(self, block: Samples) -> Samples:
         """Both are [frames, channels]."""
@@ -48,7 +53,14 @@ class Chain:
         block = np.column_stack(list(map(self._run, self.streams, parts)))
         dropped = min(self.early_frames, len(block))
         self.early_frames -= dropped
-        return self.from_model(block[dropped:])
+        block = block[dropped:]
+        # This comes before the resampler, which would spread NaN to earlier frames.
+        if self.refuses_nan and not np.isfinite(block).all():
+            own_frame = self.own_frames + int(np.isfinite(block).all(axis=1).argmin())
+            frame = round(own_frame * self.frames_per_own_frame)
+            raise ModelError(f"the model's output is NaN or infinite, first at frame {frame:,}")
+        self.own_frames += len(block)
+        return self.from_model(block)
 
     def _run(self, stream: SoundStream, part: Samples) -> Samples:
         samples = np.ascontiguousarray(part[:, 0] if part.shape[1] == 1 else part)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wavekiln.audio.formats import Samples
 from wavekiln.audio.levels import Gains
-from wavekiln.audio.reading import Samples
 from wavekiln.errors import InputError
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from wavekiln.errors import Error, InputError, is_debugging
+from wavekiln.errors import Error, InputError, install_hint, is_debugging
 
 Side = Literal["input", "output"]
 
@@ -31,7 +31,7 @@ def portaudio() -> Any:
         with quiet_libraries():
             import sounddevice  # type: ignore[import-untyped]
     except ImportError:
-        raise Error("a sound card needs sounddevice: pip install 'wavekiln[live]'") from None
+        raise Error(f"a sound card needs sounddevice; {install_hint('live')}") from None
     except OSError as error:
         raise Error(
             f"a sound card needs the PortAudio library, such as Debian's libportaudio2 ({error})"

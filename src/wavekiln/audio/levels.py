@@ -42,16 +42,23 @@ class Levels:
             raise InputError("the output can be normalised or calibrated, but not both")
 
     def gains(
-        self, model: str | os.PathLike[str], warn: Callable[[str], None] = warnings.warn
+        self,
+        model: str | os.PathLike[str],
+        warn: Callable[[str], None] = warnings.warn,
+        *,
+        size: float = 1.0,
     ) -> Gains:
-        """A level that the file does not state is left as it is, with a warning."""
+        """A level that the file does not state is left as it is, with a warning.
+
+        `size` picks the submodel of a container, as it does for `compile`.
+        """
         wanted = {
             "loudness": self.loudness,
             "input_level_dbu": self.input_dbu,
             "output_level_dbu": self.output_dbu,
         }
         asked = {key: level for key, level in wanted.items() if level is not None}
-        stated = _stated_levels(Path(model), list(asked)) if asked else {}
+        stated = _stated_levels(Path(model), list(asked), size) if asked else {}
         for key in asked:
             if key not in stated:
                 warn(f"{os.fspath(model)} states no {key}, so that level stays as it is")
@@ -70,16 +77,19 @@ def check_decibels(what: str, decibels: float) -> None:
         )
 
 
-def _stated_levels(model: Path, keys: list[str]) -> dict[str, float]:
+def _stated_levels(model: Path, keys: list[str], size: float) -> dict[str, float]:
     from wavekiln.compiler.driver import naming_the_file
     from wavekiln.compiler.sources import is_sound_model
     from wavekiln.frontends.documents.reading import read_document
+    from wavekiln.frontends.nam.envelope import metadata_for
 
     with naming_the_file(model):
         if model.is_dir() or not is_sound_model(model):
             raise InputError("only a .nam file states its loudness and levels; give gains instead")
-        metadata = read_document(model)["metadata"].otherwise({})
-        stated = {key: metadata[key].number() for key in keys if metadata[key].is_given}
-        for key, decibels in stated.items():
-            check_decibels(f"metadata.{key}", decibels)
+        stated = {}
+        for metadata in metadata_for(read_document(model), size):
+            for key in keys:
+                if key not in stated and metadata[key].is_given:
+                    stated[key] = metadata[key].number()
+                    check_decibels(metadata[key].path, stated[key])
         return stated

@@ -9,8 +9,8 @@ from typing import Any
 
 from wavekiln.audio.chain import SoundModel
 from wavekiln.audio.devices import Device, portaudio, quiet_libraries
+from wavekiln.audio.formats import Samples
 from wavekiln.audio.player import Player
-from wavekiln.audio.reading import Samples
 from wavekiln.errors import Error, InputError
 
 

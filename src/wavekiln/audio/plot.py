@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wavekiln.audio.formats import Samples
 from wavekiln.audio.overview import Overview, Table
-from wavekiln.audio.reading import Samples
 from wavekiln.pictures import new_figure
 
 if TYPE_CHECKING:

@@ -1,17 +1,19 @@
 """Runs a model over a sound file, in constant memory."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from wavekiln.audio.chain import Chain, SoundModel
-from wavekiln.audio.formats import Format, closest_format
-from wavekiln.audio.reading import Samples, open_sound, read_blocks, stated_frames
+from wavekiln.audio.encoding import Encoding
+from wavekiln.audio.formats import Samples, closest_format, with_room
+from wavekiln.audio.reading import open_sound
 from wavekiln.audio.writing import write_blocks
 from wavekiln.errors import InputError
+from wavekiln.files import protecting
 
 BLOCK_SAMPLES = 1 << 15  # over all channels, at the higher of the two rates
 TAIL_FRAMES = 256
@@ -24,6 +26,8 @@ class Rendered:
     rate: int
     seconds: float  # spent in the model
     clipped: int  # samples
+    is_widened: bool  # to floating point, since integers would have clipped
+    left_out: tuple[str, ...]  # the metadata that the output's container cannot hold
 
 
 class Listener(Protocol):
@@ -42,24 +46,32 @@ def render_file(
     destination: Path,
     progress: Callable[[int, int], None] | None = None,
     listener: Listener | None = None,
+    *,
+    clip: bool = False,
 ) -> Rendered:
-    """The output keeps the source's rate, sample format, length and timing.
+    """The output keeps the source's rate, sample format, length, timing and metadata.
 
-    A mono model runs once per channel. `progress` gets the frames done and their total.
+    A mono model runs once per channel. `progress` gets the frames done and their total. Sound past
+    full scale is written as floating point or refused, unless `clip` is set.
     """
     source, destination = Path(source), Path(destination)
-    with open_sound(source) as sound:
-        rate, inputs, total = sound.samplerate, sound.channels, stated_frames(sound)
+    with protecting(), open_sound(source) as sound:
+        rate, inputs, total = sound.rate, sound.channels, sound.frames
         outputs = _output_channels(model, source, inputs)
-        chosen = closest_format(destination, Format(sound.format, sound.subtype), total * outputs)
+        chosen = closest_format(destination, sound.format)
+        with_room(destination, chosen, total * outputs)  # A refusal should not wait for the model.
+        metadata = sound.metadata
+        if outputs != inputs:
+            chunks = tuple(x for x in metadata.chunks if x.name not in (b"chna", b"CHAN"))
+            metadata = replace(metadata, channel_mask=None, chunks=chunks)
         block_frames = _block_frames(model, source, rate, inputs)
-        chain = Chain(model, rate, inputs, outputs)
+        chain = Chain(model, rate, inputs, outputs, refuses_nan=True)
         done = 0
         if listener:
             listener.start(rate)
 
         def source_blocks() -> Iterator[Samples]:
-            for block in read_blocks(sound, source, block_frames):
+            for block in sound.blocks(block_frames):
                 if listener:
                     listener.hear_input(block)
                 yield block
@@ -73,10 +85,10 @@ def render_file(
                 done += len(block)
                 if progress:
                     progress(done, max(done, total))
-            sound.close()  # Windows cannot replace an open file, and this may be the destination
 
-        clipped = write_blocks(destination, rendered_blocks(), rate, outputs, chosen)
-    return Rendered(done, rate, chain.model_seconds, clipped)
+        encoding = Encoding(chosen, rate, outputs, metadata)
+        written = write_blocks(destination, rendered_blocks(), encoding, clip=clip)
+    return Rendered(done, rate, chain.model_seconds, **vars(written))
 
 
 def _same_length(chain: Chain, blocks: Iterator[Samples]) -> Iterator[Samples]:

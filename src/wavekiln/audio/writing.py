@@ -1,94 +1,87 @@
-"""Writes sound files atomically, clipping what an integer format cannot hold."""
+"""Writes sound files atomically, in a format that holds their length and their peak."""
 
-import os
-import struct
-from collections.abc import Iterable
+import math
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import soundfile  # type: ignore[import-untyped]
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from wavekiln.audio.formats import Format, closest_format
-from wavekiln.audio.reading import Samples, describe, library_path
+from wavekiln.audio.encoding import Encoding, encode
+from wavekiln.audio.formats import FLOATING, Format, Samples, closest_format, with_room
+from wavekiln.audio.metadata import Metadata
 from wavekiln.errors import InputError
 from wavekiln.files import replace_content
 
 # The Vorbis encoder takes stack space in proportion to one write.
 LONGEST_WRITE = 1 << 14
-PROBE_BYTES = 1 << 13
 
 
-def write_sound(path: Path, samples: ArrayLike, rate: int) -> int:
+@dataclass(frozen=True)
+class Written:
+    clipped: int  # samples
+    is_widened: bool  # to floating point, since integers would have clipped
+    left_out: tuple[str, ...]  # the metadata that the container cannot hold
+
+
+def write_sound(path: Path, samples: ArrayLike, rate: int, *, clip: bool = False) -> int:
     """Stores [frames] or [frames, channels] as floats, or as closely as the suffix allows.
 
-    Returns the number of clipped samples.
+    Samples that the format cannot hold are refused, unless `clip` is set. Returns their number.
     """
     path, sound = Path(path), np.asarray(samples, np.float32)
     if sound.ndim not in (1, 2):
         raise InputError(f"sound must be [frames] or [frames, channels], not {sound.shape}")
     sound = sound[:, None] if sound.ndim == 1 else sound
-    chosen = closest_format(path, Format("WAV", "FLOAT"), sound.size)
-    return write_blocks(path, [sound], int(rate), sound.shape[1], chosen)
+    chosen = closest_format(path, Format("WAV", "FLOAT"))
+    encoding = Encoding(chosen, int(rate), sound.shape[1], Metadata())
+    return write_blocks(path, [sound], encoding, clip=clip).clipped
 
 
 def write_blocks(
-    path: Path, blocks: Iterable[Samples], rate: int, channels: int, chosen: Format
-) -> int:
-    """Blocks are [frames, channels]. Returns the number of clipped samples."""
-    clipped = 0
-    with replace_content(path) as temporary:
+    path: Path, blocks: Iterable[Samples], encoding: Encoding, *, clip: bool = False
+) -> Written:
+    """Blocks are [frames, channels]. They wait on the disk until the format can be settled."""
+    folder = path.parent if path.is_file() or not path.exists() else None
+    with replace_content(path) as temporary, tempfile.TemporaryFile(dir=folder) as waiting:
+        samples, beyond, peak = 0, 0, 0.0
+        for block in blocks:
+            magnitudes = np.abs(block)
+            if not np.isfinite(block_peak := magnitudes.max(initial=0)):
+                frame = samples // encoding.channels + int(np.isfinite(block).all(1).argmin())
+                raise InputError(f"cannot write {path}: frame {frame:,} is NaN or infinite")
+            samples, peak = samples + block.size, max(peak, float(block_peak))
+            beyond += int(np.count_nonzero(magnitudes > 1))
+            waiting.write(np.ascontiguousarray(block, np.float32).data)
+        chosen = encoding.format
+        is_widened = peak > 1 and chosen.subtype not in FLOATING and not clip
+        if is_widened:
+            chosen = _floating(path, chosen, peak)
+        chunk_bytes = sum(len(chunk.content) + 9 for chunk in encoding.metadata.chunks)
+        encoding = replace(encoding, format=with_room(path, chosen, samples, chunk_bytes))
         try:
-            with soundfile.SoundFile(
-                library_path(temporary), "w", rate, channels, chosen.subtype, None, chosen.container
-            ) as sound:
-                for block in blocks:
-                    for start in range(0, len(block), LONGEST_WRITE):
-                        clipped += _write(sound, block[start : start + LONGEST_WRITE], chosen)
-        except soundfile.LibsndfileError as error:
-            _check_room(temporary)
-            raise InputError(
-                f"cannot write {path} as {chosen.container} with {channels} channel(s) "
-                f"at {rate} Hz: {describe(error)}"
-            ) from error
-        _check_room(temporary)
-        if temporary.is_file() and not temporary.stat().st_size:
-            if chosen.container != "FLAC":
-                raise InputError(f"cannot write {path}: {chosen.container} needs at least a frame")
-            temporary.write_bytes(_empty_flac(rate, channels, chosen.bits))
-    return clipped
+            left_out = encode(temporary, _read_back(waiting, encoding.channels), encoding)
+        except InputError as error:
+            raise InputError(f"cannot write {path}: {error}") from error
+    return Written(0 if chosen.subtype in FLOATING else beyond, is_widened, left_out)
 
 
-def _check_room(path: Path) -> None:
-    """Raises the OSError of a full disk, which libsndfile ignores while it closes a file."""
-    if path.is_file():
-        size = path.stat().st_size
-        with path.open("ab") as file:
-            file.write(bytes(PROBE_BYTES))
-        os.truncate(path, size)
+def _floating(path: Path, chosen: Format, peak: float) -> Format:
+    if soundfile.check_format(chosen.container, "FLOAT"):
+        return Format(chosen.container, "FLOAT")
+    decibels = math.ceil(200 * math.log10(peak)) / 10
+    raise InputError(
+        f"cannot write {path}: the sound would clip, since {chosen.container} has no floating "
+        f"point; change the output gain by {-decibels:.1f} dB, use .wav, or give --clip "
+        "(in Python, clip=True)"
+    )
 
 
-def _empty_flac(rate: int, channels: int, bits: int) -> bytes:
-    """A lone STREAMINFO block. libsndfile writes a header only along with the first frame."""
-    layout = rate << 44 | (channels - 1) << 41 | (bits - 1) << 36
-    return struct.pack(">4sIHH6xQ16x", b"fLaC", 1 << 31 | 34, 4096, 4096, layout)
-
-
-def _write(sound: soundfile.SoundFile, block: Samples, chosen: Format) -> int:
-    if not chosen.is_integer:
-        sound.write(block)
-        return 0
-    integers, clipped = _quantised(block, chosen.bits)
-    sound.write(integers)
-    return clipped
-
-
-def _quantised(block: Samples, bits: int) -> tuple[NDArray[np.int16 | np.int32], int]:
-    """Rounded into the top bits of an integer, where libsndfile takes them unchanged."""
-    full_scale = 2.0 ** (bits - 1)
-    levels = np.rint(block.astype(np.float64) * full_scale)
-    held = np.clip(np.nan_to_num(levels), -full_scale, full_scale - 1)
-    clipped = int(np.count_nonzero(held != levels))
-    if bits <= 16:  # the A-law and mu-law encoders would wrap the lowest int32
-        return held.astype(np.int16) << (16 - bits), clipped
-    return held.astype(np.int32) << (32 - bits), clipped
+def _read_back(file: BinaryIO, channels: int) -> Iterator[Samples]:
+    file.seek(0)
+    while content := file.read(LONGEST_WRITE * channels * np.dtype(np.float32).itemsize):
+        yield np.frombuffer(content, np.float32).reshape(-1, channels)

@@ -1,8 +1,8 @@
 """A bundle in memory, and as one flat folder."""
 
 import dataclasses
-import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,10 @@ from wavekiln.bundle.consistency import check_manifest
 from wavekiln.bundle.embedding import embedded_weights
 from wavekiln.bundle.manifest import FORMAT_KEY, FORMAT_VERSION, Manifest, from_json
 from wavekiln.bundle.naming import NEUTRAL_NAME, check_name, renamed
+from wavekiln.bundle.ownership import CMAKE_LISTS, read_manifest, write_with_manifest
 from wavekiln.errors import Error, ModelError, UnsupportedError
-from wavekiln.files import finish_writing, write_files
+from wavekiln.files import finish_writing, protect
 from wavekiln.impostors import OPENING_BYTES, impostor
-
-LARGEST_MANIFEST = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,14 @@ class Bundle:
     weights: bytes
 
 
-def write_bundle(bundle: Bundle, folder: Path, name: str, embed: bool = False) -> None:
-    """`embed` also writes the weights as a C array."""
+def write_bundle(
+    bundle: Bundle,
+    folder: Path,
+    name: str,
+    embed: bool = False,
+    extras: Mapping[str, bytes] | None = None,
+) -> None:
+    """`embed` also writes the weights as a C array. `extras` are further files, as of a plug-in."""
     check_name(name)
     if operators := bundle.manifest.python_operators:
         raise UnsupportedError(
@@ -43,24 +48,12 @@ def write_bundle(bundle: Bundle, folder: Path, name: str, embed: bool = False) -
     texts = {
         **sources,
         **embedded,
-        "CMakeLists.txt": _cmake_lists(
-            name, sorted(sources | embedded), bundle.manifest.threads > 1
-        ),
-        f"{name}.json": json.dumps(document, indent=1) + "\n",
+        CMAKE_LISTS: _cmake_lists(name, sorted(sources | embedded), bundle.manifest.threads > 1),
     }
     files = {f"{name}.weights": bundle.weights} | {
         file: text.encode() for file, text in texts.items()
     }
-    write_files(folder, files, remove=_earlier_files(folder, name))
-
-
-def _earlier_files(folder: Path, name: str) -> list[str]:
-    document = _read_document(folder / f"{name}.json") or {}
-    try:
-        sources = _source_names(document, name)
-    except Error:
-        return []
-    return sources + list(embedded_weights(name, b"") if document.get("is_embedded") else ())
+    write_with_manifest(folder, name, document, {**files, **(extras or {})})
 
 
 def read_bundle(folder: Path, name: str | None = None) -> Bundle:
@@ -95,6 +88,8 @@ def read_bundle(folder: Path, name: str | None = None) -> Bundle:
         raise ModelError(f"{error.filename}: {error.strerror}") from None
     except (Error, UnicodeError) as error:
         raise ModelError(f"{folder / name}.json: {error}") from None
+    for file in (f"{name}.json", f"{name}.weights", *document["sources"]):
+        protect(folder / file)
     if description := impostor(weights):
         raise ModelError(f"{folder / name}.weights: it is damaged: the file is {description}")
     return Bundle(manifest, sources, weights)
@@ -112,14 +107,9 @@ def _damage(manifest: Path) -> str:
 
 
 def _read_document(path: Path) -> dict[str, Any] | None:
-    """None for anything but a manifest, since users keep other JSON beside a bundle."""
-    try:
-        document = (
-            json.loads(path.read_bytes()) if path.stat().st_size <= LARGEST_MANIFEST else None
-        )
-    except (OSError, ValueError, RecursionError):
-        return None
-    return document if isinstance(document, dict) and FORMAT_KEY in document else None
+    """None for anything but the manifest of a bundle that Python can open."""
+    document = read_manifest(path)
+    return document if document and FORMAT_KEY in document else None
 
 
 def _source_names(document: dict[str, Any], name: str) -> list[str]:

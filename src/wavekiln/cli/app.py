@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import wavekiln
+from wavekiln.cli.protection import protecting_inputs
 from wavekiln.cli.text import complain
 
 # Each is a function in the module of the same name.
@@ -44,7 +45,8 @@ def _app(names: Sequence[str]) -> typer.Typer:
     )
     app.callback()(_wavekiln)
     for name in names:
-        app.command()(getattr(importlib.import_module(f"wavekiln.cli.commands.{name}"), name))
+        command = getattr(importlib.import_module(f"wavekiln.cli.commands.{name}"), name)
+        app.command()(protecting_inputs(command))
     return app
 
 

@@ -8,7 +8,7 @@ from numpy.lib import format as npy
 
 from wavekiln.bundle import Manifest
 from wavekiln.errors import InputError
-from wavekiln.files import replace_content
+from wavekiln.files import protect, replace_content
 from wavekiln.impostors import impostor
 from wavekiln.ir import Array
 
@@ -33,6 +33,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
 
 
 def read_arrays(path: Path) -> Array | dict[str, Array]:
+    protect(path)
     try:
         with path.open("rb") as file:
             if file.peek().startswith(npy.MAGIC_PREFIX):

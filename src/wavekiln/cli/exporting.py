@@ -32,32 +32,39 @@ KnobFlags = Annotated[
 
 
 def export(
-    model: Path, flags: ModelFlags, folder: Path, name: str, form: Format, knobs: list[str] | None
+    model: Path,
+    flags: ModelFlags,
+    folder: Path,
+    name: str,
+    is_named: bool,
+    form: Format,
+    knobs: list[str] | None,
 ) -> None:
+    from wavekiln.codegen.targets import own_architecture_targets
     from wavekiln.export import Knob, write_lv2, write_web
-    from wavekiln.export.lv2 import uri
+    from wavekiln.export.lv2 import content_uri, named_uri
 
     if form is Format.BUNDLE:
         raise typer.BadParameter("it goes with --format lv2 or web", param_hint="--knob")
     ranges = flag_syntax.parse_each("--knob", KNOB, knobs, _knob)
-    if form is Format.WEB and not flags.targets and not model.is_dir():
-        flags = replace(flags, targets=["wasm"])
-    effect = (write_lv2 if form is Format.LV2 else write_web)(
-        open_bundle(model, flags),
-        folder,
-        name,
-        title=model.stem,
-        knobs={tensor: Knob(*numbers) for tensor, numbers in ranges.items()},
-    )
+    settings = {tensor: Knob(*numbers) for tensor, numbers in ranges.items()}
+    if not flags.targets and not model.is_dir():
+        flags = replace(
+            flags, targets=["wasm"] if form is Format.WEB else own_architecture_targets()
+        )
+    bundle = open_bundle(model, flags)
     if form is Format.LV2:
-        targets = ", ".join(effect.bundle.manifest.targets)
-        say(f"Wrote the plug-in {uri(name)} for {targets} to {folder}.")
+        content = bundle.weights if model.is_dir() else model.read_bytes()
+        uri = named_uri(name) if is_named else content_uri(name, content)
+        effect = write_lv2(bundle, folder, name, title=model.stem, knobs=settings, uri=uri)
+        say(f"Wrote the plug-in {uri} for {', '.join(bundle.manifest.targets)} to {folder}.")
         say("Hosts find it once that folder is in ~/.lv2, or in another folder of LV2_PATH.")
     else:
+        effect = write_web(bundle, folder, name, title=model.stem, knobs=settings)
         say(f"Wrote the page to {folder}. To try it, run:")
         say(f"python -m http.server --bind 127.0.0.1 --directory {shlex.quote(str(folder))}")
     if not effect.sample_rate:
-        say("The model names no rate, so it runs at any. Give --sample-rate if it needs one.")
+        say("The model's rate is unknown, so it runs at any. Give --sample-rate if it has one.")
     elif form is Format.LV2:
         say(f"It runs at {effect.sample_rate} Hz, and resamples in a host at another rate.")
 

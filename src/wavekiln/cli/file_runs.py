@@ -28,13 +28,15 @@ def run_sound(
     source: Path,
     destination: Path,
     progress: Callable[[float], None],
+    clip: bool,
     listener: "Listener | None" = None,
 ) -> Outcome:
     from wavekiln.audio import render_file
 
-    rendered = render_file(
-        model, source, destination, lambda done, total: progress(done / (total or 1)), listener
-    )
+    def report(done: int, total: int) -> None:
+        progress(done / (total or 1))
+
+    rendered = render_file(model, source, destination, report, listener, clip=clip)
     details = {
         "sound_seconds": rendered.frames / rendered.rate,
         "model_seconds": rendered.seconds,
@@ -45,10 +47,14 @@ def run_sound(
     }
     outcome = Outcome("written", details=details)
     if rendered.clipped:
+        outcome.warnings.append(f"{destination}: {units.count(rendered.clipped, 'sample')} clipped")
+    if rendered.is_widened:
         outcome.warnings.append(
-            f"{destination}: {units.count(rendered.clipped, 'sample')} clipped; "
-            "lower --output-gain or use floating-point WAV files"
+            f"{destination} is in floating point, since the sound passes full scale; "
+            "lower --output-gain to keep the input's format"
         )
+    if rendered.left_out:
+        outcome.warnings.append(f"{destination} has no place for {', '.join(rendered.left_out)}")
     return outcome
 
 

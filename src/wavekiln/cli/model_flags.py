@@ -103,6 +103,10 @@ class ModelFlags:
         str | None, _flag("--max-ram", BYTES, "Refuse a model whose instance needs more.")
     ] = None
 
+    @property
+    def active_size(self) -> float:
+        return self.sizes[-1] if self.sizes else 1.0
+
     def options(self) -> "Options":
         from wavekiln.compiler.options import checked_options
 

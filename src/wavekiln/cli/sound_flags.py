@@ -49,10 +49,12 @@ class SoundFlags:
         self._levels()
         self._knobs()
 
-    def controlled(self, model: "Model", path: Path, warn: Callable[[str], None]) -> "Controlled":
+    def controlled(
+        self, model: "Model", path: Path, size: float, warn: Callable[[str], None]
+    ) -> "Controlled":
         from wavekiln.audio import Controlled
 
-        return Controlled(model, self._levels().gains(path, warn), self._knobs())
+        return Controlled(model, self._levels().gains(path, warn, size=size), self._knobs())
 
     def _levels(self) -> "Levels":
         from wavekiln.audio.levels import CUSTOMARY_LOUDNESS, Levels

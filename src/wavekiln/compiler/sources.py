@@ -83,6 +83,7 @@ def _import_capture(path: Path, options: Options) -> Network:
         if request != Request(values=request.values):
             raise InputError("an RTNeural model takes no shapes, inputs, outputs, stream or state")
         network = import_rtneural(document, request.values)
+        rate = network.sample_rate
     elif document["architecture"].is_given or path.suffix.lower() == ".nam":
         from wavekiln.frontends.nam import import_nam
 
@@ -91,11 +92,11 @@ def _import_capture(path: Path, options: Options) -> Network:
                 "a .nam model takes no shapes, values, inputs, outputs, stream or state"
             )
         network = import_nam(document, options.size)
+        rate = network.sample_rate or options.sample_rate or CUSTOMARY_RATE
     else:
         raise ModelError(
             "the file is JSON, but has neither a .nam model's architecture nor RTNeural's layers"
         )
-    rate = network.sample_rate or options.sample_rate or CUSTOMARY_RATE
     return replace(network, sample_rate=rate, has_swappable_weights=True)
 
 

@@ -1,23 +1,23 @@
 """Bundles for a GPU. `Recorder` is a device that writes down what it is asked to do, as C."""
 
-import json
 import os
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import resources
+from pathlib import Path
 from string import Template
 from typing import Any
 
 import numpy as np
 
 from wavekiln.bundle.naming import check_name
+from wavekiln.bundle.ownership import CMAKE_LISTS, write_with_manifest
 from wavekiln.bundle.weights import HEADER, weights_file
 from wavekiln.cuda import nvrtc
 from wavekiln.cuda.arrays import DeviceArray
 from wavekiln.cuda.device import Device, Grid, HostArray
-from wavekiln.files import write_files
 from wavekiln.toolchain.cache import digest
 
 ALIGNMENT = 256
@@ -142,17 +142,20 @@ class Recorder(Device):
             "declarations": "\n".join(_declaration(name, own) for own in self._functions),
             "definitions": "\n".join(_definition(name, *pair) for pair in functions),
         }
-        manifest = {"target": "cuda", "format": 1, "architecture": f"sm_{fields['architecture']}"}
         texts = {
             f"{name}.h": _filled("bundle.h.in", fields),
             f"{name}.c": _filled("bundle.c.in", fields),
-            "CMakeLists.txt": _filled("bundle.cmake.in", fields),
-            f"{name}.json": json.dumps(manifest, indent=1) + "\n",
         } | {f"{name}_{n}.cu": nvrtc.whole_source(source) for n, source in enumerate(sources)}
+        manifest = {
+            "target": "cuda",
+            "format": 1,
+            "architecture": f"sm_{self.limits.architecture}",
+            "sources": sorted(texts),
+        }
+        texts[CMAKE_LISTS] = _filled("bundle.cmake.in", fields)
         files = {file: text.encode() for file, text in texts.items()}
-        write_files(
-            folder, files | {f"{name}.weights": weights_file(identity, constant_bytes, constants)}
-        )
+        files[f"{name}.weights"] = weights_file(identity, constant_bytes, constants)
+        write_with_manifest(Path(folder), name, manifest, files)
 
     def _lay_out(self) -> tuple[list[tuple[int, HostArray]], int, int]:
         """The constants come first, as they do in the weights file."""

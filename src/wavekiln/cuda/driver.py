@@ -14,6 +14,7 @@ except ImportError as error:
     raise ToolchainError(f"device='cuda' needs the package cuda-core; {INSTALL}") from error
 
 OLDEST_ARCHITECTURE = 80
+OLDEST_DRIVER = 13_000  # An older driver cannot load what NVRTC 13 compiles.
 IDLE_POOL_BYTES = 1 << 30  # freed memory is kept up to this much, as the driver is slow to give it
 
 
@@ -25,6 +26,11 @@ class DriverDevice:
             raise ToolchainError(
                 f"device='cuda' needs an NVIDIA GPU and its driver, and found none: {error}"
             ) from error
+        if (version := _checked(cu.cuDriverGetVersion)) < OLDEST_DRIVER:
+            raise ToolchainError(
+                f"the GPU's driver supports CUDA {version // 1000}.{version % 1000 // 10}, and the "
+                f"kernels need {OLDEST_DRIVER // 1000}; install NVIDIA's release 580 or later"
+            )
         if index >= (count := _checked(cu.cuDeviceGetCount)):
             raise ToolchainError(f"there is no GPU 'cuda:{index}': the driver sees {count}")
         device = _checked(cu.cuDeviceGet, index)

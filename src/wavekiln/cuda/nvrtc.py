@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from wavekiln.cuda.sources import kernel_file
-from wavekiln.errors import Error, ToolchainError
+from wavekiln.errors import Error, ToolchainError, install_hint
 from wavekiln.toolchain.cache import cached_bytes, digest
 
-INSTALL = "run: pip install 'wavekiln[cuda]'"
+INSTALL = install_hint("cuda")
 
 
 def whole_source(source: str) -> str:

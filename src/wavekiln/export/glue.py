@@ -1,6 +1,5 @@
 """The C between a bundle and a host, and the folder that holds both."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -10,9 +9,7 @@ import numpy as np
 from wavekiln.bundle import write_bundle
 from wavekiln.bundle.naming import NEUTRAL_NAME, renamed
 from wavekiln.codegen import syntax
-from wavekiln.errors import InputError
 from wavekiln.export.effect import Control, Effect, element_count
-from wavekiln.files import write_files
 
 _C_TYPES = {"float32": "float", "float64": "double", "bool": "uint8_t"}
 
@@ -31,12 +28,7 @@ def write_folder(
 ) -> None:
     """The folder is a bundle too."""
     sources = {n: text.encode() for n, text in renamed(glue, NEUTRAL_NAME, effect.name).items()}
-    # Unlike a bundle's files, these have names that a user's own files may have too.
-    is_earlier_export = all(os.path.lexists(folder / name) for name in sources)
-    if not is_earlier_export and (taken := [x for x in products if os.path.lexists(folder / x)]):
-        raise InputError(f"{folder / min(taken)} belongs to something else; choose another folder")
-    write_bundle(effect.bundle, folder, effect.name)
-    write_files(folder, {**sources, **products})
+    write_bundle(effect.bundle, folder, effect.name, extras={**sources, **products})
 
 
 def _settings(effect: Effect, strings: Mapping[str, str]) -> Iterator[str]:

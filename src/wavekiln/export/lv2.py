@@ -3,16 +3,20 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from importlib.resources import files
 from pathlib import Path
 
 from wavekiln.bundle import Bundle
 from wavekiln.bundle.naming import NEUTRAL_NAME
-from wavekiln.errors import UnsupportedError
+from wavekiln.codegen.processors import processor_checks
+from wavekiln.codegen.targets import find_target
+from wavekiln.errors import InputError, UnsupportedError
 from wavekiln.export.effect import Control, Effect, Knob, describe
 from wavekiln.export.glue import glue_sources, write_folder
 from wavekiln.model import Model
 from wavekiln.model.native import runnable_target
 from wavekiln.toolchain.build import build_library
+from wavekiln.toolchain.cache import digest
 
 _PREFIXES = """@prefix doap: <http://usefulinc.com/ns/doap#> .
 @prefix lv2: <http://lv2plug.in/ns/lv2core#> .
@@ -25,43 +29,68 @@ _PROPERTIES = {"integer": "lv2:integer", "switch": "lv2:toggled"}
 def write_lv2(
     model: Model | Bundle,
     folder: str | os.PathLike[str],
-    name: str = NEUTRAL_NAME,
+    name: str | None = None,
     *,
     title: str | None = None,
     knobs: Mapping[str, Knob] | None = None,
+    uri: str | None = None,
 ) -> Effect:
-    """Builds a plug-in for this machine, whose URI is `urn:wavekiln:NAME`."""
-    effect = describe(model, name, title, knobs or {})
+    """Builds a plug-in for this machine's system.
+
+    Its URI is `urn:wavekiln:NAME` by default. Without a name, it holds a checksum of the weights.
+    """
+    effect = describe(model, NEUTRAL_NAME if name is None else name, title, knobs or {})
+    uri = uri or (named_uri(name) if name else content_uri(effect.name, effect.bundle.weights))
+    if not re.fullmatch(r"[A-Za-z][\w+.-]*:[\w:/?#@!$&'()*+,;=.~%-]+", uri, re.ASCII):
+        raise InputError(f"{uri!r} is not a URI")
+    name = effect.name
     if not runnable_target(effect.bundle.manifest):
         raise UnsupportedError(
             "a plug-in is built for this processor, which cannot run the target "
             f"{effect.bundle.manifest.target!r}"
         )
     Model(effect.bundle).stream()  # damaged weights show now, not in a host
-    strings = {"WK_URI": uri(name), "WK_WEIGHTS_FILE": f"{name}.weights"}
+    strings = {"WK_URI": uri, "WK_WEIGHTS_FILE": f"{name}.weights"}
     glue = glue_sources(effect, ("model_lv2.c", "model_resampler.h"), strings)
+    glue |= _processor_check(effect.bundle)
     products = {
         f"{name}.so": build_library(effect.bundle.sources | glue).read_bytes(),
-        "manifest.ttl": _manifest(name).encode(),
-        "plug-in.ttl": _description(effect).encode(),
+        "manifest.ttl": _manifest(name, uri).encode(),
+        "plug-in.ttl": _description(effect, uri).encode(),
     }
     write_folder(effect, Path(folder), glue, products)
     return effect
 
 
-def uri(name: str) -> str:
+def named_uri(name: str) -> str:
     return f"urn:wavekiln:{name}"
 
 
-def _manifest(name: str) -> str:
+def content_uri(name: str, content: bytes) -> str:
+    """Hosts load one plug-in per URI, and trainers give many models the same file name."""
+    return f"{named_uri(name)}:{digest(content)[:12]}"
+
+
+def _processor_check(bundle: Bundle) -> dict[str, str]:
+    """A bundle with one target trusts its user, but a plug-in must not kill an older host."""
+    first, *others = bundle.manifest.targets
+    checks = [] if others else processor_checks(find_target(first))
+    header = files("wavekiln.runtime").joinpath("bundle/model_processor.h").read_text()
+    return {
+        "model_support.h": f"{header if checks else ''}\n"
+        f"#define WK_IS_SUPPORTED ({' && '.join(checks) or 1})\n"
+    }
+
+
+def _manifest(name: str, uri: str) -> str:
     return f"""{_PREFIXES}
-<{uri(name)}> a lv2:Plugin ;
+<{uri}> a lv2:Plugin ;
     lv2:binary <{name}.so> ;
     rdfs:seeAlso <plug-in.ttl> .
 """
 
 
-def _description(effect: Effect) -> str:
+def _description(effect: Effect, uri: str) -> str:
     ports = " , ".join(
         "[\n        " + " ;\n        ".join([*facts, f"lv2:index {index}"]) + "\n    ]"
         for index, facts in enumerate(_ports(effect))
@@ -69,10 +98,10 @@ def _description(effect: Effect) -> str:
     rate = (
         f"The model runs at {effect.sample_rate} Hz. Other rates are resampled, which adds latency."
         if effect.sample_rate
-        else "The model names no rate, so it runs at the host's."
+        else "The model's rate is unknown, so it runs at the host's."
     )
     return f"""{_PREFIXES}
-<{uri(effect.name)}> a lv2:Plugin ;
+<{uri}> a lv2:Plugin ;
     doap:name {_string(effect.title)} ;
     rdfs:comment {_string(rate)} ;
     lv2:minorVersion 2 ;

@@ -1,4 +1,4 @@
-"""Scaled dot-product attention, spelled in full. `passes/attention` finds its band, if it has one."""
+"""Scaled dot-product attention, spelled in full."""
 
 import math
 

@@ -12,7 +12,7 @@ from wavekiln.compiler import compile
 from wavekiln.compiler.driver import Progress, ignore_progress, naming_the_file
 from wavekiln.compiler.sources import is_sound_model
 from wavekiln.errors import InputError, UnsupportedError
-from wavekiln.files import replace_file
+from wavekiln.files import protecting, replace_file
 from wavekiln.frontends.onnx.copies import self_contained_copy
 from wavekiln.frontends.request import DimRequest
 from wavekiln.model import Model
@@ -35,6 +35,7 @@ class Quantized:
     errors: dict[str, OutputError]
     calls: int  # over which the errors were measured
     source_bytes: int
+    _input_files: tuple[Path, ...] = ()  # the model's file and its external data
 
     def __repr__(self) -> str:
         return (
@@ -42,7 +43,7 @@ class Quantized:
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        with replace_file(path) as temporary:
+        with protecting(*self._input_files), replace_file(path) as temporary:
             temporary.write_bytes(self.model.SerializeToString())
 
 
@@ -81,7 +82,7 @@ def quantize(
     def runs(these: Trials, model: Model, stage: str) -> Runs:
         return these.run(model, lambda share: report(stage, share))
 
-    with naming_the_file(source):
+    with naming_the_file(source), protecting(source) as input_files:
         if is_sound_model(source):
             raise UnsupportedError("only ONNX models can be quantised")
         original = self_contained_copy(
@@ -91,7 +92,7 @@ def quantize(
     exact, source_bytes = built(original, "float model"), original.ByteSize()
     _check_state(exact, trials.state)
     with naming_the_file(source):
-        draft = prepared(original)
+        draft = prepared(original, activations)
         plan = make_plan(draft, [skip] if isinstance(skip, str) else skip)
     probe = built(draft.finished(), "probe", [*plan.measured, *trials.state])
     ranges = observed_ranges(runs(trials, probe, "calibrating"), plan.measured)
@@ -103,7 +104,7 @@ def quantize(
     errors, calls = compare_runs(runs(tests, exact, "comparing"), runs(tests, rounded, "comparing"))
     layers = [unit.layer.name for unit in plan.units if unit.layer]
     left = [node.name or f"{node.op_type} {''.join(node.output[:1])}" for node in plan.left]
-    return Quantized(model, layers, left, errors, calls, source_bytes)
+    return Quantized(model, layers, left, errors, calls, source_bytes, tuple(input_files))
 
 
 def check_choices(**given: object) -> None:

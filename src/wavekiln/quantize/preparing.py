@@ -12,6 +12,8 @@ from wavekiln.primitives.reference import run_reference
 from wavekiln.quantize.editing import Draft, kind_of
 
 LOWEST_OPSET = 13
+# From the next opset on, ONNX Runtime contradicts itself while it turns int8 activations to uint8.
+HIGHEST_INT8_OPSET = 20
 # What exporters put between stored weights and their layer.
 ARRANGING = (
     "Cast", "Concat", "Constant", "Identity", "Reshape", "Slice", "Squeeze", "Transpose",
@@ -19,7 +21,7 @@ ARRANGING = (
 )  # fmt: skip
 
 
-def prepared(model: onnx.ModelProto) -> Draft:
+def prepared(model: onnx.ModelProto, activations: str) -> Draft:
     opset = opsets_of(model).get("", LOWEST_OPSET)
     try:
         if model.functions:
@@ -30,10 +32,22 @@ def prepared(model: onnx.ModelProto) -> Draft:
         raise UnsupportedError(
             f"ONNX cannot convert it to a plain graph of opset {LOWEST_OPSET} or later: {error}"
         ) from None
+    if activations == "int8" and opset > HIGHEST_INT8_OPSET:
+        model = _lowered(model)
     draft = Draft(model)
     draft.nodes = [node for node in draft.nodes if not _fold(draft, node, model)]
     draft.tidy()
     return draft
+
+
+def _lowered(model: onnx.ModelProto) -> onnx.ModelProto:
+    try:
+        return onnx.version_converter.convert_version(Draft(model).finished(), HIGHEST_INT8_OPSET)
+    except (RuntimeError, ValueError, onnx.version_converter.ConvertError):
+        raise UnsupportedError(
+            f"ONNX Runtime loads int8 activations only up to opset {HIGHEST_INT8_OPSET}, and this "
+            "model needs a later one; use uint8 activations, which stand for the same numbers"
+        ) from None
 
 
 def _fold(draft: Draft, node: onnx.NodeProto, model: onnx.ModelProto) -> bool:

@@ -1,13 +1,18 @@
-"""A cache on disk. Each entry is made once, written atomically and checked before every use."""
+"""A cache on disk. Each entry is made once, written atomically and checked before every use.
 
+Entries hold code, so only the user's own files count, and nobody else may enter their folders.
+"""
+
+import errno
 import hashlib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wavekiln.errors import ToolchainError
 from wavekiln.files import remove_leftovers, replace_content, replace_file
+from wavekiln.toolchain.cache_files import note_growth
 
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 
@@ -34,7 +39,7 @@ def digest(*parts: str | bytes) -> str:
 def find_bytes(kind: str, key: str) -> bytes | None:
     """The entry's content, unless it is missing or damaged."""
     try:
-        stored = _entry(kind, key).read_bytes()
+        stored = _read(_entry(kind, key))
     except OSError:
         return None
     checksum, content = stored[:_CHECKSUM_SIZE], stored[_CHECKSUM_SIZE:]
@@ -55,15 +60,16 @@ def cached_bytes(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
 def store_bytes(kind: str, key: str, content: bytes) -> None:
     """Sets the entry, whatever it held."""
     _create_folder(kind)
-    with replace_content(_entry(kind, key)) as temporary:
-        temporary.write_bytes(_checksum(content) + content)
+    with replace_content(_entry(kind, key)) as temporary, temporary.open("wb") as file:
+        file.writelines((_checksum(content), content))
+    note_growth(cache_folder(), len(content))
 
 
 def find_file(kind: str, key: str, suffix: str) -> Path | None:
     """The entry's path, unless it is missing or damaged."""
     path = _entry(kind, key + suffix)
     try:
-        checksum = _checksum(path.read_bytes())
+        checksum = _checksum(_read(path))
     except OSError:
         return None
     return path if find_bytes(kind, f"{path.name}.sum") == checksum else None
@@ -81,11 +87,35 @@ def cached_file(kind: str, key: str, suffix: str, make: Callable[[Path], None]) 
                 make(temporary)
                 checksum = _checksum(temporary.read_bytes())
             store_bytes(kind, f"{path.name}.sum", checksum)
+            note_growth(cache_folder(), path.stat().st_size)
     return path
 
 
 def _entry(kind: str, name: str) -> Path:
     return cache_folder() / kind / name
+
+
+def _read(path: Path) -> bytes:
+    """Also marks the entry as used, which keeps it from being trimmed."""
+    _make_private(path.parent)
+    with path.open("rb") as file:
+        _check_owner(path, os.fstat(file.fileno()))
+        with suppress(OSError):  # A cache on a read-only disk still serves.
+            os.utime(path)
+        return file.read()
+
+
+def _make_private(folder: Path) -> None:
+    _check_owner(folder, status := folder.stat())
+    if status.st_mode & 0o077:
+        with suppress(OSError):  # Some file systems have no modes.
+            folder.chmod(0o700)
+
+
+def _check_owner(path: Path, status: os.stat_result) -> None:
+    # Root can replace any program anyway, and an image may come with its cache.
+    if hasattr(os, "geteuid") and status.st_uid not in (0, os.geteuid()):
+        raise PermissionError(errno.EPERM, f"{path} belongs to another user")
 
 
 def _checksum(content: bytes) -> bytes:
@@ -94,7 +124,9 @@ def _checksum(content: bytes) -> bytes:
 
 def _create_folder(kind: str) -> None:
     with _explaining_failures():
-        (cache_folder() / kind).mkdir(parents=True, exist_ok=True)
+        cache_folder().mkdir(0o700, parents=True, exist_ok=True)
+        (folder := cache_folder() / kind).mkdir(0o700, exist_ok=True)
+        _make_private(folder)
 
 
 @contextmanager
@@ -115,5 +147,5 @@ def _explaining_failures() -> Iterator[None]:
     except OSError as error:
         raise ToolchainError(
             f"cannot write to the cache {cache_folder()}: {error.strerror or error}; "
-            "set WAVEKILN_CACHE to a writable folder"
+            "set WAVEKILN_CACHE to a writable folder of your own"
         ) from error

@@ -8,15 +8,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from wavekiln.errors import ToolchainError
+from wavekiln.errors import ToolchainError, install_hint
 from wavekiln.toolchain.cache import digest
 from wavekiln.toolchain.process import run_program
 
 # Nothing here may tie the code to this machine or change its results.
 COMPILE_FLAGS = ("-O2", "-std=c99", "-fPIC")
 
-INSTALL_ZIG = "run: pip install 'wavekiln[toolchain]'"
-_ADVICE = f"set CC to a working compiler, install gcc or clang, or {INSTALL_ZIG}"
+INSTALL_ZIG = install_hint("toolchain")
+_ADVICE = f"set CC to a working compiler, install gcc or clang, or, {INSTALL_ZIG}"
 
 
 class NoCompilerError(ToolchainError):

@@ -8,7 +8,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wavekiln.audio.reading import Samples
+from wavekiln.audio.formats import Samples
 from wavekiln.compiler import compile
 from wavekiln.errors import InputError
 from wavekiln.model import Model

@@ -6,22 +6,23 @@ from pathlib import Path
 import numpy as np
 import soxr  # type: ignore[import-untyped]
 
-from wavekiln.audio.reading import Samples, open_sound, read_blocks, stated_frames
+from wavekiln.audio.formats import Samples
+from wavekiln.audio.reading import open_sound
 from wavekiln.audio.render import BLOCK_SAMPLES, LARGEST_RATE_RATIO
 from wavekiln.errors import InputError
 
 
 def mono_blocks(path: Path, rate: int) -> Iterator[Samples]:
     with open_sound(path) as sound:
-        ratio = rate / sound.samplerate
+        ratio = rate / sound.rate
         if max(ratio, 1 / ratio) > LARGEST_RATE_RATIO:
-            raise InputError(f"cannot resample {path} from {sound.samplerate} Hz to {rate} Hz")
+            raise InputError(f"cannot resample {path} from {sound.rate} Hz to {rate} Hz")
         frames = max(1, int(BLOCK_SAMPLES / max(ratio, 1)))
-        blocks = (block.mean(1) for block in read_blocks(sound, path, frames))
+        blocks = (block.mean(1) for block in sound.blocks(frames))
         if ratio == 1:
             yield from blocks
             return
-        resampler = soxr.ResampleStream(sound.samplerate, rate, 1, "float32")
+        resampler = soxr.ResampleStream(sound.rate, rate, 1, "float32")
         yield from map(resampler.resample_chunk, blocks)
         yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
@@ -31,4 +32,4 @@ def stated_samples(path: Path, rate: int) -> int:
     if path.is_fifo():
         return 0
     with open_sound(path) as sound:
-        return int(stated_frames(sound) * rate // sound.samplerate)
+        return sound.frames * rate // sound.rate

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from wavekiln.errors import ModelError, UnsupportedError
+from wavekiln.errors import ModelError, UnsupportedError, install_hint
 from wavekiln.files import replace_file
 from wavekiln.ir import Array
 
@@ -97,7 +97,7 @@ def _decoded(name: str, tensor: Mapping[str, Any]) -> Array:
 
 
 def _read_pytorch(path: Path) -> Mapping[str, Any]:
-    advice = "pip install -U 'wavekiln[torch]', or convert the file to safetensors"
+    advice = f"convert the file to safetensors, or, {install_hint('torch')}"
     try:
         import torch
     except ImportError:

@@ -8,10 +8,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wavekiln.audio.formats import Format, closest_format
-from wavekiln.audio.reading import Samples
+from wavekiln.audio.encoding import Encoding
+from wavekiln.audio.formats import Format, Samples, closest_format
+from wavekiln.audio.metadata import Metadata
 from wavekiln.audio.writing import write_blocks
 from wavekiln.errors import InputError
+from wavekiln.files import protecting
 from wavekiln.wavenet.checkpoints import Checkpoint, load_checkpoint
 from wavekiln.wavenet.conditioning import Conditioner, checked_features
 from wavekiln.wavenet.engine import WaveNet
@@ -105,8 +107,10 @@ class Vocoder:
                 if progress and done:
                     progress(done, max(done, total))
 
-        chosen = closest_format(Path(destination), Format("WAV", "PCM_16"), total)
-        write_blocks(Path(destination), counted(), self.sample_rate, 1, chosen)
+        chosen = closest_format(Path(destination), Format("WAV", "PCM_16"))
+        with protecting(source):
+            encoding = Encoding(chosen, self.sample_rate, 1, Metadata())
+            write_blocks(Path(destination), counted(), encoding)
         return done
 
     def reset(self) -> None:

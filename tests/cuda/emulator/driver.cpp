@@ -40,7 +40,7 @@ CUresult cuGetProcAddress(const char *name, void **function, int, cuuint64_t,
 }
 
 CUresult cuInit(unsigned) { return getenv("NO_DEVICE") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
-CUresult cuDriverGetVersion(int *version) PLAIN(*version = CUDA_VERSION)
+CUresult cuDriverGetVersion(int *version) PLAIN(*version = getenv("OLD_DRIVER") ? 12040 : CUDA_VERSION)
 CUresult cuDeviceGetCount(int *count) PLAIN(*count = 1)
 CUresult cuDeviceGet(CUdevice *device, int index) PLAIN(*device = index)
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) PLAIN(*context = (CUcontext)&handle)

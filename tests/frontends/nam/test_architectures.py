@@ -86,8 +86,14 @@ MODELS = {
     "batch norm": lambda: nam.convnet(3, dilations=(1, 2, 4), batchnorm=True, activation="ReLU"),
     "linear": lambda: nam.linear(400),
     "one tap": lambda: nam.linear(1, bias=False),
-    "linear, more outputs": lambda: nam.linear(9, in_channels=2, out_channels=3),
-    "linear, more inputs": lambda: nam.linear(9, in_channels=3, out_channels=2),
+    "linear, stereo": lambda: nam.linear(9, in_channels=2, out_channels=2),
+    "linear, more outputs": lambda: nam.linear(9, out_channels=3),
+    "linear, more inputs": lambda: nam.linear(9, in_channels=3),
+    "films without blending": lambda: small(gating_mode=["gated", "none", "none"], **films()),
+    "amp and cabinet": lambda: nam.sequential(small(), nam.linear(90, sample_rate=None)),
+    "nested sequences": lambda: nam.sequential(
+        nam.sequential(small_lstm(), small(seed=1)), nam.linear(9, out_channels=2, sample_rate=None)
+    ),
 }
 SIZED_MODELS = {
     "two stacks": lambda: small((6, 4), slimmable=SLIMMABLE),

@@ -90,7 +90,7 @@ def test_missing_and_oversized_files(path):
         (["version"], "0.8.0", UnsupportedError, "version is 0.8.0"),
         (["version"], "0.4.9", UnsupportedError, "version is 0.4.9"),
         (["version"], 0.5, ModelError, "version must be"),
-        (["architecture"], "Sequential", UnsupportedError, "architecture is 'Sequential'"),
+        (["architecture"], "Transformer", UnsupportedError, "architecture is 'Transformer'"),
         (["architecture"], "\x1b[2J", UnsupportedError, r"'\x1b[2J'"),
         (["config"], None, ModelError, "config is missing"),
         (["sample_rate"], 1e12, UnsupportedError, "sample_rate is 1e+12"),
@@ -134,6 +134,8 @@ BROKEN_MODELS = {
     "max_value must increase": edited(
         nam.container(AMP), ("config", "submodels", 0, "max_value"), 0.5
     ),
+    "2 channels in and 3 out": nam.linear(in_channels=2, out_channels=3),
+    r"models\[1\] takes 1 channel": nam.sequential(nam.linear(out_channels=2), AMP),
     "must be mono": nam.container(nam.linear(out_channels=2)),
     "condition_dsp.sample_rate must be 48000": tiny(condition=tiny(sample_rate=44100)),
     "condition_dsp takes 2 channels": tiny(condition=tiny(in_channels=2)),

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +15,7 @@ from wavekiln.cli.batch.work import Job, Order, perform
 from wavekiln.cli.file_runs import Outcome
 from wavekiln.cli.surroundings import SurroundingsError
 from wavekiln.cli.text import warn
-from wavekiln.errors import Error
+from wavekiln.errors import Error, install_hint
 
 CONNECT_SECONDS = 10
 LOOK_SECONDS = 1  # between a worker's looks at whether the run still lasts
@@ -27,7 +27,7 @@ def connected(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise SurroundingsError("--scheduler needs Dask: pip install 'wavekiln[cluster]'") from None
+        raise SurroundingsError(f"--scheduler needs Dask; {install_hint('cluster')}") from None
     silenced = logging.root.manager.disable
     logging.disable()  # Dask logs tracebacks of what is reported here anyway
     try:
@@ -38,9 +38,29 @@ def connected(address: str) -> Iterator[Any]:
         with client:
             if not client.nthreads():  # type: ignore[no-untyped-call]
                 warn(f"the scheduler {address} has no workers yet; waiting for one")
+            _check_scheduler(client, address)
             yield client
     finally:
         logging.disable(silenced)
+
+
+def _check_scheduler(client: Any, address: str) -> None:
+    """Dask's scheduler unpickles every task, so it needs this package as the workers do."""
+    if not client.run_on_scheduler(_has_package()):
+        raise SurroundingsError(
+            f"the scheduler {address} cannot import Wavekiln; install this release beside the "
+            "scheduler, as beside each worker"
+        )
+
+
+def _has_package() -> Callable[[], bool]:
+    # A nested function travels as code, which the other side can run without this module.
+    def check() -> bool:
+        from importlib.util import find_spec
+
+        return find_spec("wavekiln") is not None
+
+    return check
 
 
 def on_cluster(
@@ -63,7 +83,7 @@ def on_cluster(
                 "the scheduler was lost; run the same command again to go on"
             ) from error
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+            cause = " ".join(f"{type(error).__name__}: {error}".split())
             outcome = Outcome("failed", f"{orders[place].task.source}: no worker ran it ({cause})")
         future.release()
         yield place, outcome

@@ -8,12 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wavekiln.errors import InputError
+from wavekiln.files import check_output, protecting
 
 ARRAY_SUFFIXES = (".npy", ".npz")
 MODEL_SUFFIXES = (".nam", ".aidax", ".onnx")
-SOUND_SUFFIXES = (
-    *(".wav", ".wave", ".w64", ".rf64", ".flac", ".aif", ".aifc", ".aiff", ".caf", ".au"),
+WRITTEN_SUFFIXES = (
+    *(".wav", ".wave", ".bwf", ".w64", ".rf64", ".flac", ".aif", ".aifc", ".aiff", ".caf", ".au"),
     *(".ogg", ".oga", ".opus", ".mp3"),
+)
+SOUND_SUFFIXES = (
+    *WRITTEN_SUFFIXES,
+    *(".bw64", ".m4a", ".m4b", ".mp4", ".mov", ".3gp", ".aac", ".webm", ".weba", ".mka", ".mkv"),
+    *(".wv", ".ape", ".wma", ".amr", ".mp2", ".snd", ".sph", ".voc"),
 )
 JSON_HEAD_BYTES = 1 << 24
 
@@ -27,6 +33,13 @@ class Task:
 
 def holds_arrays(path: Path) -> bool:
     return path.suffix.lower() in ARRAY_SUFFIXES
+
+
+def output_suffix(source: Path) -> str:
+    """The source's own, unless that format is only read."""
+    if holds_arrays(source):
+        return ".npz"
+    return source.suffix if source.suffix.lower() in WRITTEN_SUFFIXES else ".wav"
 
 
 def models_in(path: Path) -> list[Path]:
@@ -49,7 +62,7 @@ def plan_tasks(model: Path, source: Path, folder: Path, suffix: str | None) -> l
         raise InputError(f"--format is for sound, but {source} holds arrays")
 
     def suffix_for(path: Path) -> str:
-        return ".npz" if holds_arrays(path) else suffix or path.suffix
+        return suffix or output_suffix(path)
 
     model_names = _distinct([x.relative_to(model) for x in models], lambda path: "") or [Path()]
     if source.is_dir():
@@ -59,7 +72,7 @@ def plan_tasks(model: Path, source: Path, folder: Path, suffix: str | None) -> l
         destinations = [folder / f"{name}{suffix_for(source)}" for name in model_names]
     pairs = [(each, path) for each in models or [model] for path in sources]
     tasks = [Task(*pair, path) for pair, path in zip(pairs, destinations, strict=True)]
-    _check_destinations(tasks, sources)
+    _check_destinations(tasks, [*models, *sources])
     return tasks
 
 
@@ -69,6 +82,8 @@ def _sources_in(folder: Path, outputs: Path) -> list[Path]:
     sounds = [path for path in files if path.suffix.lower() in SOUND_SUFFIXES]
     if not (found := sounds or list(filter(holds_arrays, files))):
         raise InputError(f"{folder} holds no sound files, and no .npy or .npz files")
+    if others := sorted({path.suffix or path.name for path in set(files).difference(found)}):
+        warnings.warn(f"these files in {folder} are left out: {', '.join(others)}", stacklevel=1)
     return found
 
 
@@ -109,7 +124,10 @@ def _distinct(paths: Sequence[Path], suffix_for: Callable[[Path], str]) -> list[
 
 
 def _check_destinations(tasks: Sequence[Task], sources: Sequence[Path]) -> None:
-    taken = {os.path.realpath(path): f"is the input {path}" for path in sources}
+    taken: dict[str, str] = {}
+    with protecting(*sources):
+        for task in tasks:
+            check_output(task.destination)  # This sees through hard links too.
     for task in tasks:
         if clash := taken.get(place := os.path.realpath(task.destination)):
             raise InputError(f"cannot write {task.destination}: it {clash}")

@@ -26,7 +26,8 @@ class Batch:
     folder: Path
     flags: ModelFlags
     sound: SoundFlags
-    is_forced: bool = False
+    is_forced: bool
+    clip: bool
 
     def run(self, jobs: int | None, scheduler: str | None) -> list[Outcome]:
         """In the order of the tasks. Failures and warnings are printed as they come, each once."""
@@ -41,7 +42,7 @@ class Batch:
             orders = self._orders(ledger.find)
             ledger.claim(destinations)
             stack.callback(remove_leftovers, destinations)  # of a killed run or worker
-            job = Job(ledger.marker, self.flags, self.sound)
+            job = Job(ledger.marker, self.flags, self.sound, self.clip)
             bar = stack.enter_context(progress_bar())
 
             def show(under_way: float = 0) -> None:

@@ -27,6 +27,7 @@ class Job:
     marker: Path
     flags: ModelFlags = field(compare=False)
     sound: SoundFlags = field(compare=False)
+    clip: bool = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -54,13 +55,15 @@ def _perform(job: Job, order: Order, progress: Callable[[float], None]) -> Outco
     controlled, settings = None, ""
     if not holds_arrays(task.source):
         try:
-            controlled = job.sound.controlled(model, task.model, notes.append)
+            controlled = job.sound.controlled(
+                model, task.model, job.flags.active_size, notes.append
+            )
         except Error as error:
             if str(task.model) in str(error):
                 raise
             raise Error(f"{task.model}: {error}") from error
         knobs = sorted((name, value.tobytes()) for name, value in controlled.knobs.items())
-        settings = repr((controlled.gains, knobs))
+        settings = repr((controlled.gains, knobs, job.clip))
     recipe = digest(identity, settings, file_digest(task.source))
     could_be_finished = (order.earlier_receipt or "").startswith(recipe) and destination.is_file()
     if could_be_finished and receipt(recipe, destination) == order.earlier_receipt:
@@ -70,7 +73,7 @@ def _perform(job: Job, order: Order, progress: Callable[[float], None]) -> Outco
         notes.append(f"{destination} was not as a run had left it, so it is kept as {copy}")
     destination.parent.mkdir(parents=True, exist_ok=True)
     if controlled:
-        outcome = run_sound(controlled, task.source, destination, progress)
+        outcome = run_sound(controlled, task.source, destination, progress, job.clip)
     else:
         outcome = run_arrays(model, task.source, destination)
     outcome.warnings += notes

@@ -15,7 +15,7 @@ def cache(
 ) -> None:
     """Show or clear the cache of compiled models.
 
-    WAVEKILN_CACHE moves it.
+    WAVEKILN_CACHE moves it, and WAVEKILN_CACHE_MIB sets the size that it is trimmed to.
     """
     from wavekiln.diagnostics.cache_usage import cache_usage, clear_cache
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -66,7 +67,7 @@ def compile(
     from wavekiln.bundle.naming import check_name
     from wavekiln.compiler.driver import make_bundle
 
-    name = default_name(model) if name is None else name
+    is_named, name = name is not None, default_name(model) if name is None else name
     try:
         check_name(name)
     except InputError as error:
@@ -74,7 +75,7 @@ def compile(
     if form is not Format.BUNDLE or knobs:
         if embed or profile or code_size:
             raise typer.BadParameter("--embed, --profile and --code-size are for a plain bundle")
-        export(model, flags, folder, name, form, knobs)
+        export(model, flags, folder, name, is_named, form, knobs)
         return
     if model.is_dir() and (profile or code_size):
         require_source(model, "--profile" if profile else "--code-size")
@@ -108,12 +109,16 @@ def _say_what_was_written(bundle: "Bundle", folder: Path, name: str, is_embedded
 
 
 def default_name(model: Path) -> str:
-    """The file's stem as a C identifier."""
+    """The file's stem as a C identifier, and a checksum of the stem if that loses characters."""
     from wavekiln.bundle.naming import NEUTRAL_NAME, check_name
 
-    letters = (x for x in unicodedata.normalize("NFKD", model.stem) if not unicodedata.combining(x))
-    words = re.findall("[a-z0-9]+", "".join(letters).lower())
+    stem = unicodedata.normalize("NFKD", model.stem)
+    words = re.findall(
+        "[a-z0-9]+", "".join(x for x in stem if not unicodedata.combining(x)).lower()
+    )
     name = "_".join(words)[:LONGEST_DEFAULT_NAME].rstrip("_") or NEUTRAL_NAME
+    if name != re.sub("[ _-]", "_", stem.lower()):
+        name += f"_{zlib.crc32(stem.encode(errors='surrogatepass')):08x}"
     try:
         check_name(name)
     except InputError:

@@ -66,8 +66,6 @@ def quantize(
         driver.check_choices(method=method, activations=activations, weight_bits=weight_bits)
     except InputError as error:
         raise typer.BadParameter(str(error)) from None
-    if output.exists() and model.exists() and output.samefile(model):
-        raise typer.BadParameter(f"{output} is the float model, which would be lost")
     with progress_bar() as progress:
         result = driver.quantize(
             model,

@@ -1,6 +1,7 @@
 """`wavekiln run`."""
 
 import enum
+import os
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ import typer
 
 from wavekiln.cli import units
 from wavekiln.cli.arguments import AsJson, path_argument
-from wavekiln.cli.batch.planning import Task, holds_arrays, models_in, plan_tasks
+from wavekiln.cli.batch.planning import Task, holds_arrays, models_in, output_suffix, plan_tasks
 from wavekiln.cli.failures import FAILURE
 from wavekiln.cli.file_runs import Outcome, run_arrays, run_sound
 from wavekiln.cli.model_flags import ModelFlags, model_command
@@ -21,6 +22,8 @@ from wavekiln.cli.progress import progress_bar
 from wavekiln.cli.sound_flags import SoundFlags, sound_command
 from wavekiln.cli.surroundings import blaming_surroundings
 from wavekiln.cli.text import harmless, say, say_json, warn
+from wavekiln.errors import InputError
+from wavekiln.files import check_output, replace_file
 
 
 class Container(enum.StrEnum):
@@ -36,7 +39,7 @@ class Container(enum.StrEnum):
 def run(
     model: Annotated[Path, path_argument("MODEL", "A model, a bundle, or a folder of models.")],
     source: Annotated[Path, path_argument("IN", "A sound file, an .npy, an .npz or a folder.")],
-    destination: Annotated[Path, path_argument("OUT", "A sound file, an .npz or a folder.")],
+    out: Annotated[str, path_argument("OUT", "A sound file, an .npz or a folder.")],
     flags: ModelFlags,
     sound: SoundFlags,
     plot: Annotated[
@@ -65,6 +68,9 @@ def run(
     force: Annotated[
         bool, typer.Option("--force", help="Write a folder's outputs, whatever is there.")
     ] = False,
+    clip: Annotated[
+        bool, typer.Option("--clip", help="Clip samples that the output's format cannot hold.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a model on a sound file or on arrays, or on folders of them.
@@ -72,7 +78,7 @@ def run(
     Sound keeps its rate, channels, sample format, length and timing. If MODEL or IN is a folder,
     OUT is one too, and outputs that are up to date are skipped.
     """
-    start = time.perf_counter()
+    start, destination = time.perf_counter(), Path(out)
     source.stat()  # a slip of the finger should not wait for a compile
     is_batch = source.is_dir() or bool(models_in(model))
     if is_batch:
@@ -81,6 +87,12 @@ def run(
         tasks = plan_tasks(model, source, destination, f".{container}" if container else None)
     else:
         _refuse(scheduler or container, "--scheduler and --format need a folder as MODEL or IN")
+        if out.endswith(("/", os.sep)) or destination.is_dir():
+            destination /= source.with_suffix(output_suffix(source)).name
+            destination.parent.mkdir(parents=True, exist_ok=True)
+        check_output(destination)
+        if plot and os.path.realpath(plot) == os.path.realpath(destination):
+            raise InputError(f"cannot write {plot}: it is given for two outputs")
         tasks = [Task(model, source, destination)]
     if holds_arrays(tasks[0].source):
         _refuse(sound.is_given or plot, "knobs, levels and --plot are for sound, not for arrays")
@@ -91,9 +103,9 @@ def run(
         from wavekiln.cli.batch.running import Batch
 
         _check_model(model, flags, is_built_here=scheduler is None)
-        outcomes = Batch(tasks, destination, flags, sound, force).run(jobs, scheduler)
+        outcomes = Batch(tasks, destination, flags, sound, force, clip).run(jobs, scheduler)
     else:
-        outcomes = [_run_one(tasks[0], flags, sound, plot)]
+        outcomes = [_run_one(tasks[0], flags, sound, plot, clip)]
     report = _report(tasks, outcomes, time.perf_counter() - start)
     if as_json:
         say_json(report)
@@ -118,7 +130,9 @@ def _check_model(model: Path, flags: ModelFlags, is_built_here: bool) -> None:
         (open_model if is_built_here else open_bundle)(model, flags)
 
 
-def _run_one(task: Task, flags: ModelFlags, sound: SoundFlags, plot: Path | None) -> Outcome:
+def _run_one(
+    task: Task, flags: ModelFlags, sound: SoundFlags, plot: Path | None, clip: bool
+) -> Outcome:
     source, destination = task.source, task.destination
     _refuse(
         holds_arrays(source) != (destination.suffix.lower() == ".npz"),
@@ -131,15 +145,16 @@ def _run_one(task: Task, flags: ModelFlags, sound: SoundFlags, plot: Path | None
         comparison = None
         if plot:
             from wavekiln.audio.plot import Comparison
-            from wavekiln.files import replace_file
             from wavekiln.pictures import picture_format
 
             with blaming_surroundings():
                 file_format, comparison = picture_format(plot), Comparison()
             picture = stack.enter_context(replace_file(plot))
-        model = sound.controlled(open_model(task.model, flags), task.model, warn)
+        model = sound.controlled(open_model(task.model, flags), task.model, flags.active_size, warn)
         bar = stack.enter_context(progress_bar())
-        outcome = run_sound(model, source, destination, lambda x: bar("running", x), comparison)
+        outcome = run_sound(
+            model, source, destination, lambda x: bar("running", x), clip, comparison
+        )
         if comparison:
             titles = (harmless(source.name), harmless(destination.name))
             picture.write_bytes(comparison.draw(titles, file_format))
@@ -169,7 +184,7 @@ def _print_one(destination: Path, details: dict[str, Any], plot: Path | None) ->
     speed = f" at {units.times_real_time(seconds / spent)}" if spent else ""
     say(f"Wrote {destination}: {seconds:,.2f} s of sound{speed}.")
     if not details["model_rate"]:
-        say("The model names no rate, so it ran at the file's. Give --sample-rate if it needs one.")
+        say("The model's rate is unknown, so it ran at the file's. --sample-rate sets it.")
     if details["input_gain"] or details["output_gain"]:
         say(f"Gains: {details['input_gain']:+.1f} dB in, {details['output_gain']:+.1f} dB out.")
     if plot:
@@ -177,6 +192,8 @@ def _print_one(destination: Path, details: dict[str, Any], plot: Path | None) ->
 
 
 def _print_summary(report: dict[str, Any], folder: Path) -> None:
+    if any(file.get("model_rate", 1) is None for file in report["files"]):
+        say("A model's rate is unknown, so it ran at each file's. --sample-rate sets it.")
     heard = sum(file.get("sound_seconds", 0) for file in report["files"])
     amount = f", {heard:,.1f} s of sound," if heard else ""
     say(

@@ -57,8 +57,6 @@ def vocode(
     """Turn a mel spectrogram into sound with a WaveNet, or resynthesise a sound file."""
     from wavekiln.wavenet import Vocoder, load_checkpoint
 
-    if destination.exists() and checkpoint.exists() and destination.samefile(checkpoint):
-        raise typer.BadParameter(f"{destination} is the checkpoint, so it cannot be the output")
     bands = flag_syntax.parse_one("--mel", MEL, mel, _mel_flag) if mel else {}
     loaded = load_checkpoint(
         checkpoint, max_dilation=max_dilation, stride=stride, blocks=blocks, layers=layers

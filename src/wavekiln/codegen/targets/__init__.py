@@ -12,7 +12,7 @@ from wavekiln.codegen.targets.target import Target
 from wavekiln.codegen.targets.wasm import WASM
 from wavekiln.errors import InputError
 
-__all__ = ["TARGETS", "Target", "find_target", "runs_here"]
+__all__ = ["TARGETS", "Target", "find_target", "own_architecture_targets", "runs_here"]
 
 TARGETS: dict[str, Target] = {
     target.name: target
@@ -39,8 +39,14 @@ def find_target(name: str) -> Target:
 
 def runs_here(target: Target) -> bool:
     """Whether this processor and operating system can execute the target's instructions."""
-    machine = platform.machine().lower()
-    if target.architecture not in (None, _ARCHITECTURE_ALIASES.get(machine, machine)):
+    if target.name not in own_architecture_targets():
         return False
     present = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
     return all(present.get(feature, False) for feature in target.cpu_features)
+
+
+def own_architecture_targets() -> list[str]:
+    """The targets for processors of this machine's architecture, old and new, fastest first."""
+    machine = platform.machine().lower()
+    fitting = (None, _ARCHITECTURE_ALIASES.get(machine, machine))
+    return [name for name, target in TARGETS.items() if target.architecture in fitting]

@@ -3,6 +3,7 @@
 
 #include "model_effect.h"
 #include "model_resampler.h"
+#include "model_support.h"
 
 /* The binary interface of an LV2 plug-in, so that building needs no LV2 headers. */
 typedef struct wk_descriptor {
@@ -27,6 +28,9 @@ enum { WK_LOWEST_RATE = 1000, WK_HIGHEST_RATE = 768000, WK_ALIGNMENT = 64 };
 
 typedef struct {
     float *ports[WK_LATENCY_PORT + 1];
+    /* A port's memory may be gone after a run, so activating reads only those connected since. */
+    const float *fresh_controls[WK_CONTROLS + 1];
+    float settings[WK_CONTROLS + 1]; /* NaN stands for the default */
     model_t *instance;
     wk_knobs knobs;
     void *memory, *weights;
@@ -55,11 +59,12 @@ static FILE *wk_open_weights(const char *folder) {
 
 /* This and the next return the reason for a failure, or null. */
 static const char *wk_load(wk_plugin *self, const char *folder) {
-    FILE *file = wk_open_weights(folder);
+    FILE *file;
     unsigned char *weights;
     size_t size = 0;
     wk_status status;
-    if (!file) return "cannot read " WK_WEIGHTS_FILE;
+    if (!WK_IS_SUPPORTED) return "it was built for a newer processor";
+    if (!(file = wk_open_weights(folder))) return "cannot read " WK_WEIGHTS_FILE;
     self->memory = wk_resident(MODEL_SIZE);
     weights = self->weights = malloc(WK_WEIGHTS_BYTES + WK_ALIGNMENT + 1);
     if (weights) {
@@ -118,9 +123,21 @@ static void wk_cleanup(void *handle) {
     free(self);
 }
 
+static void wk_read_controls(wk_plugin *self, const float *const *ports) {
+    const float *settings[WK_CONTROLS + 1] = {NULL};
+    for (int i = 0; i < WK_CONTROLS; i++) {
+        if (ports[i]) self->settings[i] = *ports[i];
+        self->fresh_controls[i] = NULL;
+        settings[i] = self->settings + i;
+    }
+    wk_turn_knobs(&self->knobs, settings);
+}
+
 static void wk_activate(void *handle) {
     wk_plugin *self = handle;
     model_reset(self->instance);
+    wk_read_controls(self, self->fresh_controls);
+    model_process(self->instance, self->in, self->out, 0); /* warms up, which is too slow for a run */
     if (!self->is_resampled) return;
     wk_rewind_resampler(&self->inward);
     wk_rewind_resampler(&self->outward);
@@ -136,19 +153,22 @@ static void *wk_instantiate(const wk_descriptor *descriptor, double rate, const 
         wk_cleanup(self);
         return NULL;
     }
+    memset(self->settings, 0xFF, sizeof self->settings);
     wk_activate(self);
     return self;
 }
 
 static void wk_connect_port(void *handle, uint32_t port, void *data) {
-    if (port <= WK_LATENCY_PORT) ((wk_plugin *)handle)->ports[port] = data;
+    wk_plugin *self = handle;
+    if (port <= WK_LATENCY_PORT) self->ports[port] = data;
+    if (port >= WK_FIRST_CONTROL && port < WK_LATENCY_PORT) self->fresh_controls[port - WK_FIRST_CONTROL] = data;
 }
 
 /* Every channel of a chunk is read before any is written, so ports may share buffers. */
 static void wk_run_plugin(void *handle, uint32_t frames) {
     wk_plugin *self = handle;
     const float *const *sources = (const float *const *)self->ports;
-    wk_turn_knobs(&self->knobs, sources + WK_FIRST_CONTROL);
+    wk_read_controls(self, sources + WK_FIRST_CONTROL);
     for (size_t first = 0; first < frames; first += WK_CHUNK) {
         const size_t count = frames - first < WK_CHUNK ? frames - first : WK_CHUNK;
         size_t own_count = count;

@@ -4,8 +4,9 @@ import { description } from "./description.js";
 export { description };
 
 // The node's parameters are "bypass" and each control's `parameter`. Its port takes the messages
-// "reset", which starts a new signal, and "close", which lets it be collected.
-export async function createEffect(context) {
+// "reset", which starts a new signal, and "close", which lets it be collected. The model warms up
+// with `parameterData`, which holds the first values of any of the parameters.
+export async function createEffect(context, parameterData = {}) {
   const { sampleRate, inputChannels, outputChannels, name } = description;
   if (sampleRate && context.sampleRate !== sampleRate) {
     throw new Error(`The model needs a context at ${sampleRate} Hz, not ${context.sampleRate} Hz.`);
@@ -23,6 +24,7 @@ export async function createEffect(context) {
     channelCount: inputChannels,
     channelCountMode: "explicit",
     outputChannelCount: [outputChannels],
+    parameterData,
     processorOptions: { code, weights },
   });
   const hasStarted = await new Promise((resolve, reject) => {

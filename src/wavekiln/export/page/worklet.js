@@ -13,7 +13,7 @@ class Effect extends AudioWorkletProcessor {
     })),
   ];
 
-  constructor({ processorOptions: { code, weights } }) {
+  constructor({ parameterData, processorOptions: { code, weights } }) {
     super();
     this.code = new WebAssembly.Instance(new WebAssembly.Module(code)).exports;
     const memory = this.code.memory.buffer;
@@ -32,10 +32,14 @@ class Effect extends AudioWorkletProcessor {
       new Uint8Array(memory).set(new Uint8Array(weights), this.code.weights());
       this.isOpen = this.code.start() === 0;
     }
+    // A call without frames warms the model up, which would take too long amid the sound.
+    this.controls.set(description.controls.map((x) => parameterData?.[x.parameter] ?? x.default));
+    if (this.isOpen) this.code.process(0);
     this.port.onmessage = ({ data }) => {
       if (data === "close") this.isOpen = false;
       if (data !== "reset") return;
       this.code.reset();
+      this.code.process(0);
       for (const delay of this.delays) delay.fill(0);
     };
     this.port.postMessage(this.isOpen);

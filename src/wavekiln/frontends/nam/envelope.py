@@ -11,7 +11,7 @@ from wavekiln.frontends.nam.slimming import slimmed
 from wavekiln.frontends.nam.wavenet_reader import read_wavenet
 from wavekiln.frontends.nam.weights import Weights
 
-ARCHITECTURES = ("WaveNet", "LSTM", "ConvNet", "Linear", "SlimmableContainer")
+ARCHITECTURES = ("WaveNet", "LSTM", "ConvNet", "Linear", "Sequential", "SlimmableContainer")
 OLDEST_VERSION, NEWEST_VERSION = (0, 5, 0), (0, 7, 0)
 UNKNOWN_RATE = -1
 
@@ -49,6 +49,12 @@ class EnvelopeReader:
                 from wavekiln.frontends.nam.linear import read_linear
 
                 model = read_linear(config, weights)
+            case "Sequential":
+                from wavekiln.frontends.nam.sequential import in_sequence
+
+                entries = config["models"].entries(limits.MODELS)
+                models = [self.read(entry, depth=depth + 1) for entry in entries]
+                model = in_sequence(config["models"], models)
             case _:
                 model = self._chosen_submodel(config["submodels"], size, depth + 1)
         weights.finish()
@@ -57,14 +63,12 @@ class EnvelopeReader:
     def _chosen_submodel(self, submodels: Field, size: float, depth: int) -> Model:
         """All of them are read, so a file is sound or broken whatever the size."""
         entries = submodels.entries(limits.MODELS)
-        bounds = [entry["max_value"].number() for entry in entries]
-        if bounds != sorted(set(bounds)) or bounds[-1] < 1:
-            raise ModelError(f"max_value must increase along {submodels.path} and reach 1")
+        chosen = _chosen_place(submodels, size)
         models = [self.read(entry["model"], depth=depth) for entry in entries]
         for entry, model in zip(entries, models, strict=True):
             if (model.ports.inputs, model.ports.outputs) != (1, 1):
                 raise ModelError(f"{entry['model'].path} must be mono, since a container is")
-        return models[sum(size >= bound for bound in bounds[:-1])]
+        return models[chosen]
 
     def _note_sample_rate(self, field: Field) -> None:
         if field.otherwise(UNKNOWN_RATE).number() == UNKNOWN_RATE:
@@ -73,6 +77,25 @@ class EnvelopeReader:
         if self.sample_rate not in (None, rate):
             raise field.mismatch(f"{self.sample_rate:g}, as elsewhere in the file")
         self.sample_rate = rate
+
+
+def metadata_for(envelope: Field, size: float) -> list[Field]:
+    """What describes the model at `size`: a chosen submodel's, and then its container's."""
+    found: list[Field] = []
+    while True:
+        found.insert(0, envelope["metadata"].otherwise({}))
+        if envelope["architecture"].value != "SlimmableContainer":
+            return found
+        submodels = envelope["config"]["submodels"]
+        envelope = submodels.entries(limits.MODELS)[_chosen_place(submodels, size)]["model"]
+        size = 1.0
+
+
+def _chosen_place(submodels: Field, size: float) -> int:
+    bounds = [entry["max_value"].number() for entry in submodels.entries(limits.MODELS)]
+    if bounds != sorted(set(bounds)) or bounds[-1] < 1:
+        raise ModelError(f"max_value must increase along {submodels.path} and reach 1")
+    return sum(size >= bound for bound in bounds[:-1])
 
 
 def _check_version(field: Field) -> None:

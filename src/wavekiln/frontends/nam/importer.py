@@ -35,7 +35,7 @@ def _play(model: Model, sound: Traced) -> Traced:
     ports, frames = model.ports, sound.shape[0]
     with origin("prewarm"):
         x = sound if ports.inputs == 1 else sound.transpose()
-        # Only Linear looks back further than it prewarms, and its history starts as silence.
+        # Linear looks back further than it prewarms, and its history starts as after silence.
         silence = max(ports.prewarm, ports.lookback)
         x = pad_axis(x.reshape((1, ports.inputs, frames)), FRAMES, silence, 0)
     y = model(x)

@@ -54,10 +54,7 @@ class Layer:
         skip = film("head1x1_post_film", self.skip(activated)) if self.skip else activated
         if self.residual is None:
             return aligned(x, z), skip
-        residual = self.residual(activated)
-        if self.gate and self.gate.blends:  # elsewhere the player reads this FiLM and ignores it
-            residual = film("layer1x1_post_film", residual)
-        return aligned(x, z) + residual, skip
+        return aligned(x, z) + film("layer1x1_post_film", self.residual(activated)), skip
 
     def _activate(self, z: Traced) -> Traced:
         if self.gate is None:

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from wavekiln.errors import ModelError
+from wavekiln.files import protect
 from wavekiln.frontends.onnx.limits import check_densified, check_shape
 from wavekiln.frontends.onnx.registry import Item, element_type
 from wavekiln.ir import Array, DType, Parameter
@@ -84,6 +85,7 @@ class TensorReader:
             if length != size or not 0 <= offset <= path.stat().st_size - size:
                 raise ModelError(f"{subject} do not hold {size} bytes at offset {offset}")
             self.has_read_files = True
+            protect(path)
             with path.open("rb") as file:
                 file.seek(offset)
                 content: bytes = file.read(size)

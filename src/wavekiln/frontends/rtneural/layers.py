@@ -50,6 +50,8 @@ class LayerChain:
 
     def apply(self, layers: Sequence[Field], x: Traced) -> Traced:
         for index, layer in enumerate(layers):
+            if _is_idle(layer, _channels(x)):
+                continue
             kind = layer["type"].choice(self.kinds)
             with origin(f"layer {index} {kind}"):
                 x = self.kinds[kind](layer, x, _channels(x))
@@ -70,6 +72,16 @@ class LayerChain:
         padded = pad_axis(x.transpose()[None], 2, lookback, 0)
         y = conv(padded, _stored(weight.T), _stored(bias), dilations=[dilation], groups=groups)
         return _activated(layer, y[0].transpose())
+
+
+def _is_idle(layer: Field, channels: int) -> bool:
+    """RTNeural's exporter writes dropout and the like as "unknown", and its loader skips them."""
+    return (
+        layer["type"].value in ("unknown", "dropout")
+        and not layer["weights"].value
+        and layer["activation"].value in (None, "", "linear")
+        and width_of(layer["shape"]) == channels
+    )
 
 
 def _dense(layer: Field, x: Traced, inputs: int) -> Traced:

@@ -9,10 +9,9 @@ from wavekiln.errors import InputError
 from wavekiln.sparse.pruning.masks import (
     Block,
     PrunedLayer,
+    blocks_to_prune,
     checked_sparsity,
-    chosen_block,
     strongest_blocks,
-    worth_pruning,
 )
 from wavekiln.sparse.pruning.torch_weights import torch_weights
 
@@ -42,8 +41,7 @@ class GradualPruner:
         self.steps_taken = 0
         self.layers: list[PrunedLayer] = []
         self._tensors = torch_weights(module)
-        self.block = chosen_block(block, target)
-        self._chosen = worth_pruning(list(self._tensors), self.block, skip)
+        self._blocks = blocks_to_prune(list(self._tensors), block, target, skip)
         self._removed: list[torch.Tensor] = []
 
     def sparsity_at(self, step: int) -> float:
@@ -59,9 +57,9 @@ class GradualPruner:
     def _choose(self, sparsity: float) -> None:
         self.layers = [
             strongest_blocks(
-                weight, self._tensors[weight].detach().cpu().double().numpy(), self.block, sparsity
+                weight, self._tensors[weight].detach().cpu().double().numpy(), block, sparsity
             )
-            for weight in self._chosen
+            for weight, block in self._blocks.items()
         ]
         self._removed = [
             torch.from_numpy(~layer.mask()).to(self._tensors[layer.weight].device)

@@ -16,7 +16,7 @@ from wavekiln.ir import Array
 Block: TypeAlias = tuple[int, int]  # outputs by inputs, over all taps
 
 # Smaller layers cost little time, and much accuracy when pruned.
-LEAST_WEIGHTS, LEAST_INPUTS = 1024, 8
+LEAST_WEIGHTS, LEAST_INPUTS, LEAST_HEIGHT = 1024, 8, 8
 
 
 @dataclass(frozen=True)
@@ -76,24 +76,30 @@ class PrunedLayer:
 
 def best_block(target: str = "native") -> Block:
     """Two vectors of outputs hide the lookup of an input. More inputs would only cost accuracy."""
-    return max(2 * find_target(target).lanes, 8), 1
+    return max(2 * find_target(target).lanes, LEAST_HEIGHT), 1
 
 
-def worth_pruning(weights: Sequence[Weight], block: Block, skip: Iterable[str]) -> list[Weight]:
+def blocks_to_prune(
+    weights: Sequence[Weight], block: Any, target: str, skip: Iterable[str]
+) -> dict[Weight, Block]:
+    """The layers that are worth pruning, each with `block`, or else the best that fits it."""
     patterns = [skip] if isinstance(skip, str) else list(skip)
     for pattern in patterns:
         if not any(_matches(weight, pattern) for weight in weights):
             raise InputError(f"skip names {pattern!r}, but no layer's weights have such a name")
-    chosen = []
+    height, width = _chosen_block(block, target)
+    least_height = LEAST_HEIGHT if block is None else height
+    chosen = {}
     for weight in weights:
         is_large = math.prod(weight.shape) >= LEAST_WEIGHTS and weight.inputs >= LEAST_INPUTS
         is_skipped = any(_matches(weight, pattern) for pattern in patterns)
-        if is_large and weight.outputs >= block[0] and not is_skipped:
-            chosen.append(weight)
+        if is_large and weight.outputs >= least_height and not is_skipped:
+            power_of_two = 1 << weight.outputs.bit_length() - 1
+            chosen[weight] = (height if height <= weight.outputs else power_of_two, width)
     if not chosen:
         raise InputError(
             "there is nothing to prune: that takes a convolution, matrix or recurrent layer with "
-            f"{LEAST_WEIGHTS:,} float weights, {LEAST_INPUTS} inputs and {block[0]} outputs"
+            f"{LEAST_WEIGHTS:,} float weights, {LEAST_INPUTS} inputs and {least_height} outputs"
         )
     return chosen
 
@@ -128,7 +134,7 @@ def _matches(weight: Weight, pattern: str) -> bool:
     return weight.name == pattern or fnmatchcase(weight.name, pattern)
 
 
-def chosen_block(block: Any, target: str) -> Block:
+def _chosen_block(block: Any, target: str) -> Block:
     if block is None:
         return best_block(target)
     sides = list(block) if isinstance(block, Iterable) else []

@@ -17,7 +17,7 @@ from wavekiln.compiler import compile
 from wavekiln.compiler.driver import naming_the_file
 from wavekiln.compiler.sources import is_sound_model
 from wavekiln.errors import InputError, UnsupportedError
-from wavekiln.files import replace_file
+from wavekiln.files import protecting, replace_file
 from wavekiln.frontends.onnx.copies import self_contained_copy
 from wavekiln.frontends.onnx.tensors import TensorReader
 from wavekiln.model.feeds import Feeds
@@ -25,10 +25,9 @@ from wavekiln.sparse.pruning.effect import Effect, compare
 from wavekiln.sparse.pruning.masks import (
     Block,
     PrunedLayer,
+    blocks_to_prune,
     checked_sparsity,
-    chosen_block,
     strongest_blocks,
-    worth_pruning,
 )
 from wavekiln.sparse.pruning.onnx_weights import onnx_weights
 from wavekiln.sparse.pruning.plot import plot_layouts
@@ -40,6 +39,7 @@ class Pruned:
     layers: list[PrunedLayer]
     source: Any
     target: str
+    _input_files: tuple[Path, ...] = ()  # the model's file and its external data
 
     def __repr__(self) -> str:
         return f"<Pruned: {len(self.layers)} layers, {self.sparsity:.1%} zeros>"
@@ -59,7 +59,8 @@ class Pruned:
         return compare(dense, sparse, feeds, seconds)
 
     def plot(self, path: str | os.PathLike[str]) -> None:
-        plot_layouts(self.layers, path)
+        with protecting(*self._input_files):
+            plot_layouts(self.layers, path)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes an ONNX file, or a module's `state_dict`."""
@@ -70,7 +71,7 @@ class Pruned:
             import torch
 
             torch.save(self.model.state_dict(), content)
-        with replace_file(path) as temporary:
+        with protecting(*self._input_files), replace_file(path) as temporary:
             temporary.write_bytes(content.getbuffer())
 
 
@@ -84,10 +85,10 @@ def prune(
 ) -> Pruned:
     """A copy of an ONNX file, an `onnx.ModelProto` or a module, less each layer's weakest blocks.
 
-    `block` is (outputs, inputs), by default what suits `target`. `skip` lists names of weights to
-    leave alone, and may use `*`.
+    `block` is (outputs, inputs), by default what suits `target` and the layer. `skip` lists names
+    of weights to leave alone, and may use `*`.
     """
-    sparsity, block = checked_sparsity(sparsity), chosen_block(block, target)
+    sparsity = checked_sparsity(sparsity)
     if "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
         from wavekiln.sparse.pruning.gradual import GradualPruner
 
@@ -98,15 +99,15 @@ def prune(
     if not isinstance(source, str | os.PathLike | onnx.ModelProto):
         kind = type(source).__name__
         raise InputError(f"expected a path, an ONNX model or a PyTorch module, not {kind}")
-    with naming_the_file(source):
+    with naming_the_file(source), protecting(source) as input_files:
         if is_sound_model(source):
             raise UnsupportedError("a .nam model cannot be pruned; prune its PyTorch module")
         model = self_contained_copy(source if isinstance(source, onnx.ModelProto) else Path(source))
         tensors, layers = onnx_weights(model), []
-        for weight in worth_pruning(list(tensors), block, skip):
+        for weight, fitted in blocks_to_prune(list(tensors), block, target, skip).items():
             tensor = tensors[weight]
             array = TensorReader(None).read(tensor)
-            layers.append(strongest_blocks(weight, array, block, sparsity))
+            layers.append(strongest_blocks(weight, array, fitted, sparsity))
             kept = np.where(layers[-1].mask(), array, 0)
             tensor.CopyFrom(onnx.numpy_helper.from_array(kept, tensor.name))
-    return Pruned(model, layers, source, target)
+    return Pruned(model, layers, source, target, tuple(input_files))
