@@ -1,12 +1,15 @@
 """Faster algorithms give the reference's results, and are chosen only where they may be."""
 
 import numpy as np
+import onnx
 import pytest
 from support.checks import assert_close
+from support.onnx_models import one_node
 from support.schedules import weights
 from support.targets import assert_right_on
 from support.traced_runs import noise, trace
 
+import wavekiln as wk
 from wavekiln.codegen.targets import TARGETS
 from wavekiln.ir.verifier import verify
 from wavekiln.operators.activations import relu
@@ -56,7 +59,36 @@ def dilated_layer(x):
     ],
 )
 def test_winograd_serves_wide_filters_without_stride(function, shape, transformed_axes):
-    assert products(function, noise(*shape)) == 1 + 2 * transformed_axes
+    assert products(function, noise(*shape), is_math_fast=True) == 1 + 2 * transformed_axes
+
+
+@pytest.mark.parametrize(
+    ("taps", "side", "count"), [((3,), (601,), 2), ((3, 3), (20, 41), 3), ((7,), (300,), 1)]
+)
+def test_outputs_depend_only_on_their_own_window(taps, side, count):
+    def layer(x):
+        return conv(x, weights(128, 128, *taps))
+
+    x = noise(1, 128, *side)
+    assert products(layer, x) == count
+    model = wk.compile(layer, example=(x,))
+    for onset in range(12, 16):
+        quiet, broken, first = x.copy(), x.copy(), onset - taps[-1] + 1
+        quiet[..., :onset], broken[..., onset] = 0, np.nan
+        assert not model(quiet)[..., :first].any()
+        spoiled = np.isnan(model(broken))
+        assert spoiled[..., first : onset + 1].all()
+        assert spoiled.sum() == spoiled[..., first : onset + 1].size
+
+
+def test_fast_math_is_another_entry_of_the_cache(tmp_path):
+    x = noise(1, 128, 300)
+    onnx.save(one_node("Conv", {"x": x}, [noise(128, 128, 7)]), tmp_path / "net.onnx")
+    exact, fast = (wk.compile(tmp_path / "net.onnx", math=math) for math in ("exact", "fast"))
+    assert fast.bundle.sources != exact.bundle.sources
+    assert_close(fast(x), exact(x), 1e-5)
+    with pytest.raises(wk.InputError, match="math must be 'exact' or 'fast'"):
+        wk.compile(tmp_path / "net.onnx", math="loose")
 
 
 @pytest.mark.parametrize("setting", ["sparse", "half_weights", "is_small", "shares_weights"])
@@ -66,9 +98,8 @@ def test_winograd_yields_to_settings_that_are_about_the_weights(setting):
 
 def test_winograd_compiles_for_any_length(monkeypatch):
     cases = [(noise(1, 96, length),) for length in (200, 1, 11, 12, 13, 2000)]
-    assert_right_on(
-        "portable", monkeypatch, dilated_layer, cases, 1e-5, shapes={"x": (1, 96, None)}
-    )
+    options = {"shapes": {"x": (1, 96, None)}, "math": "fast"}
+    assert_right_on("portable", monkeypatch, dilated_layer, cases, 1e-5, **options)
 
 
 def separable(x, between=lambda y: y):

@@ -29,6 +29,7 @@ def drawn_options(seed):
         "optimize": str(rng.choice(["speed", "speed", "size"])),
         "weights": str(rng.choice(["f32", "f32", "f16"])),
         "sparse": bool(rng.random() < 0.3),
+        "math": str(rng.choice(["exact", "fast"])),
     }
 
 
@@ -37,7 +38,8 @@ def test_algorithms_keep_the_results(seed, monkeypatch):
     is_quantised, tolerance = prepared(seed, monkeypatch)
     function, shapes, cases = draw(seed, is_quantised)
     graph = simplify(imported(function, example=cases[0], shapes=shapes).graph)
-    faster = choose_algorithms(graph, TARGETS["avx2" if seed % 4 < 2 else "neon-dot"], Settings())
+    target = TARGETS["avx2" if seed % 4 < 2 else "neon-dot"]
+    faster = choose_algorithms(graph, target, Settings(is_math_fast=seed % 3 > 0))
     verify(faster, "algorithms")
     for case in cases[:3]:
         for got, want in zip(run_reference(faster, case), run_reference(graph, case), strict=True):

@@ -99,6 +99,14 @@ class ModelFlags:
     optimize: Annotated[
         str | None, _flag("--optimize", "speed|size", "What matters most; speed by default.")
     ] = None
+    math: Annotated[
+        str | None,
+        _flag(
+            "--math",
+            "exact|fast",
+            "fast lets rounding errors and NaN reach neighbouring outputs; exact by default.",
+        ),
+    ] = None
     max_ram: Annotated[
         str | None, _flag("--max-ram", BYTES, "Refuse a model whose instance needs more.")
     ] = None
@@ -127,6 +135,7 @@ class ModelFlags:
                 weights=self.weights or "f32",
                 threads=1 if self.threads is None else self.threads,
                 optimize=self.optimize or "speed",
+                math=self.math or "exact",
                 max_ram=None
                 if self.max_ram is None
                 else syntax.parse_one("--max-ram", BYTES, self.max_ram, syntax.byte_count),

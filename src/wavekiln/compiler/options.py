@@ -41,6 +41,7 @@ class Options:
     weights: str = "f32"
     threads: int = 1
     optimize: str = "speed"
+    math: str = "exact"
     max_ram: int | None = None
     code_size: bool | None = None  # None: for microcontrollers, if their compiler is installed
     # A combined model has a variant for each of these, and the fields above are the first one's.
@@ -69,6 +70,7 @@ class Options:
             self.threads,
             is_small,
             shares_weights=self.shares_weights,
+            is_math_fast=self.math == "fast",
         )
 
     def key(self) -> str:
@@ -96,6 +98,7 @@ def checked_options(
     threads: int = 1,
     weights: str = "f32",
     optimize: str = "speed",
+    math: str = "exact",
     max_ram: int | None = None,
     code_size: bool | None = None,
     profile: bool = False,
@@ -136,6 +139,7 @@ def checked_options(
         weights=_choice("weights", weights, ("f32", "f16")),
         threads=_integer("threads", threads, 1, MOST_THREADS),
         optimize=_choice("optimize", optimize, ("speed", "size")),
+        math=_choice("math", math, ("exact", "fast")),
         max_ram=None if max_ram is None else _integer("max_ram", max_ram, 1, 1 << 62),
         code_size=None if code_size is None else bool(code_size),
         variants=tuple(variants) if len(variants) > 1 else (),

@@ -10,3 +10,4 @@ class Settings:
     threads: int = 1
     is_small: bool = False  # little code and memory matter more than speed
     shares_weights: bool = False  # with other variants, whose tiles differ
+    is_math_fast: bool = False  # rounding errors and NaN may reach neighbouring outputs

@@ -29,5 +29,6 @@ def choose_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Gra
         is_stream = any(isinstance(node.primitive, History) for node in graph.nodes)
         is_tight = settings.is_small or machine.has_little_memory
         if not (is_tight or is_stream):
-            graph = replace_matches(graph, partial(match_convolution, machine=machine))
+            match = partial(match_convolution, machine=machine, is_fast=settings.is_math_fast)
+            graph = replace_matches(graph, match)
     return replace_matches(graph, match_division)

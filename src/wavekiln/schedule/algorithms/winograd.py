@@ -3,6 +3,9 @@
 Along one axis, `outputs` results of a filter with `taps` taps take `outputs + taps - 1` products:
 both are transformed to values at that many points, multiplied there, and transformed back.
 Each transform is a contraction with a small matrix, so it needs no kernel of its own.
+
+In F(2,3), which makes two outputs from three taps, each output is computed from its own window
+alone. In larger tiles the other inputs only cancel, so their rounding errors and NaN stay behind.
 """
 
 import itertools
@@ -28,6 +31,11 @@ MOST_POINTS = {1: 8, 2: 6}  # by the number of transformed axes
 PASS_COST, WEIGHT_COST = 8, 1.2
 WORTHWHILE = 0.8
 
+# F(2,3) takes data d to d0 - d2, d1 + d2, d2 - d1 and d3 - d1. Output i sums products i to i + 2.
+PAIR_SIGNS = ((-1, 1), (-1, -1))
+PAIR_TO_WEIGHTS = ((1, 0, 0), (0.5, 0.5, 0.5), (0.5, -0.5, 0.5), (0, 0, 1))
+PAIR_TO_OUTPUTS = ((1, 1, 1), (1, -1, 1))
+
 
 @dataclass(frozen=True)
 class _Axis:
@@ -41,6 +49,11 @@ class _Axis:
         return self.outputs + self.window.taps - 1
 
     @property
+    def is_pair(self) -> bool:
+        """Whether the tile is F(2,3)."""
+        return (self.outputs, self.window.taps) == (2, 3)
+
+    @property
     def tiles(self) -> Dim:
         """In each of the `dilation` interleaved signals."""
         return ceil_divide(self.window.count, self.outputs * self.window.dilation)
@@ -50,12 +63,14 @@ class _Axis:
         return self.tiles * self.outputs * self.window.dilation
 
 
-def match_convolution(node: Node, graph: Graph, machine: Machine) -> Replacement | None:
+def match_convolution(
+    node: Node, graph: Graph, machine: Machine, is_fast: bool
+) -> Replacement | None:
     layer = Layer.of(node)
     if not layer or layer.data.dtype != np.float32 or not (found := _windows(layer)):
         return None
     signal, shape, axes = found
-    choices = itertools.product(*(_tile_sizes(layer, axis) for axis in axes))
+    choices = itertools.product(*(_tile_sizes(layer, axis, is_fast) for axis in axes))
     best = min(filter(_is_accurate, choices), key=lambda x: _cost(layer, x, machine))
     if _cost(layer, best, machine) >= WORTHWHILE * _cost(layer, axes, machine):
         return None
@@ -84,11 +99,12 @@ def _windows(layer: Layer) -> tuple[Value, Shape, list[_Axis]] | None:
     return value, (*data.shape[: first + shift], *value.shape[first:]), axes
 
 
-def _tile_sizes(layer: Layer, axis: _Axis) -> list[_Axis]:
+def _tile_sizes(layer: Layer, axis: _Axis, is_fast: bool) -> list[_Axis]:
     is_filter = axis.tap in layer.summed and axis.window.taps > 1 and axis.window.step == 1
     is_shared = axis.place in layer.result_labels and axis.place not in layer.weight_labels
     most = MOST_POINTS[1] - axis.window.taps + 1 if is_filter and is_shared else 1
-    return [replace(axis, outputs=outputs) for outputs in range(1, max(most, 1) + 1)]
+    larger = (replace(axis, outputs=outputs) for outputs in range(2, most + 1))
+    return [axis, *(tile for tile in larger if is_fast or tile.is_pair)]
 
 
 def _is_accurate(axes: Sequence[_Axis]) -> bool:
@@ -111,7 +127,8 @@ def _cost(layer: Layer, axes: Sequence[_Axis], machine: Machine) -> float:
     moving = 2 * PASS_COST * outputs * bool(transformed)
     for axis in transformed:
         growth = axis.points / axis.outputs
-        moving += (inputs * growth + outputs) * (axis.points + PASS_COST)
+        terms = 2 if axis.is_pair else axis.points
+        moving += (inputs * growth + outputs) * (terms + PASS_COST)
         inputs, outputs = inputs * growth, outputs * growth
         products *= growth / axis.window.taps
         weights *= axis.points / axis.window.taps
@@ -128,11 +145,14 @@ def _convolved(layer: Layer, signal: Traced, axes: Sequence[_Axis], new: Counter
     labels: list[Hashable] = list(layer.result_labels)
     for axis in transformed:
         window, point, phase = axis.window, ("point", axis.tap), ("phase", axis.tap)
-        to_data, to_weights, _ = _matrices(axis.outputs, window.taps)
         length = axis.tiles * axis.outputs + window.taps - 1
         data = data.split(axis.place, [(axis.place, length), (phase, window.dilation)])
         data = _windowed(data, axis, Window(0, axis.tiles, axis.points, axis.outputs))
-        data = _transformed(data, axis.tap, point, to_data)
+        if axis.is_pair:
+            data, to_weights = _pair_points(data, axis.tap, point), np.array(PAIR_TO_WEIGHTS)
+        else:
+            to_data, to_weights, _ = _matrices(axis.outputs, window.taps)
+            data = _transformed(data, axis.tap, point, to_data)
         weights = _transformed(weights, axis.tap, point, to_weights)
         labels.insert(labels.index(axis.place) + 1, phase)
         labels.insert(0, point)
@@ -143,7 +163,12 @@ def _convolved(layer: Layer, signal: Traced, axes: Sequence[_Axis], new: Counter
     for axis in reversed(transformed):
         outermost, output = labels.pop(0), ("output", axis.tap)
         labels.insert(labels.index(axis.place) + 1, output)
-        back = constant(_matrices(axis.outputs, axis.window.taps)[2], np.float32)
+        if axis.is_pair:
+            neighbours = apply(Window(0, 2, 3), result.tensor)
+            result = Labelled(neighbours, (output, *result.labels[1:], outermost))
+            back = constant(PAIR_TO_OUTPUTS, np.float32)
+        else:
+            back = constant(_matrices(axis.outputs, axis.window.taps)[2], np.float32)
         result = result.times(Labelled(back, (output, outermost)), labels)
         shape[layer.result_labels.index(axis.place)] = axis.covered
     tensor = result.tensor.reshape(shape)
@@ -160,6 +185,16 @@ def _windowed(data: Labelled, axis: _Axis, window: Window) -> Labelled:
 def _transformed(x: Labelled, tap: int, point: Hashable, matrix: Array) -> Labelled:
     transform = Labelled(constant(matrix, x.tensor.dtype), (point, tap))
     return x.times(transform, [point, *(label for label in x.labels if label != tap)])
+
+
+def _pair_points(x: Labelled, tap: int, point: Hashable) -> Labelled:
+    """Without a matrix, whose zeros would pass on a NaN."""
+    others = tuple(label for label in x.labels if label != tap)
+    taps = x.arranged((tap, *others))
+    rest = taps.shape[1:]
+    signs = constant(PAIR_SIGNS, np.float32).reshape((2, 2, *[1] * len(rest)))
+    points = taps.reshape((2, 2, *rest)) + signs * taps[2:0:-1, None]
+    return Labelled(points.reshape(taps.shape), (point, *others))
 
 
 def _matrices(outputs: int, taps: int) -> tuple[Array, Array, Array]:
