@@ -5,42 +5,10 @@ from itertools import product
 import numpy as np
 import pytest
 import soundfile
+from support.sound_files import Delay, hiss
 
 from wavekiln.audio import render_file
 from wavekiln.errors import Error, InputError
-
-
-class Delay:
-    """A model that mixes channels by `gain`, a number or a matrix, and is late by `latency`."""
-
-    def __init__(self, latency=0, gain=1.0, sample_rate=None):
-        self.latency, self.gain, self.sample_rate = latency, np.float32(gain), sample_rate
-        self.channels = self.gain.shape or (1, 1)
-        self.frames = 0
-
-    def stream(self):
-        return DelayStream(self)
-
-
-class DelayStream:
-    def __init__(self, model):
-        self.model, self.latency = model, model.latency
-        self.held = np.zeros((model.latency, model.channels[0]), np.float32)
-
-    def process(self, samples):
-        inputs, outputs = self.model.channels
-        assert samples.dtype == np.float32
-        assert samples.shape[1:] == ((inputs,) if inputs > 1 else ())
-        self.model.frames += len(samples)
-        joined = np.concatenate([self.held, samples.reshape(-1, inputs)])
-        late, self.held = np.split(joined, [len(samples)])
-        result = np.dot(late, self.model.gain)
-        return result if outputs > 1 else result[:, 0]
-
-
-def hiss(*shape):
-    """Within full scale, so that nothing clips."""
-    return np.random.default_rng(0).uniform(-0.9, 0.9, shape).astype(np.float32)
 
 
 def chord(frames, rate, channels=1):
@@ -126,7 +94,7 @@ def test_lossy_files_keep_length_and_timing(tmp_path, name):
     "name, subtype, other, expected",
     [
         ("a.wav", "FLOAT", "b.flac", ("FLAC", "PCM_24")),
-        ("a.wav", "PCM_U8", "b.flac", ("FLAC", "PCM_S8")),
+        ("a.wav", "PCM_U8", "b.flac", ("FLAC", "PCM_16")),
         ("a.flac", "PCM_24", "b.AIFF", ("AIFF", "PCM_24")),
         ("a.mp3", None, "b.wav", ("WAV", "PCM_16")),
         ("a.wav", "PCM_16", "b.ogg", ("OGG", "VORBIS")),
@@ -145,14 +113,38 @@ def test_another_container_gets_the_closest_format(tmp_path, name, subtype, othe
 )
 def test_integers_clip_and_are_counted(tmp_path, subtype, step):
     soundfile.write(tmp_path / "in.wav", [0.5, -0.5, 0.0, 0.9], 8000, subtype)
-    rendered = render_file(Delay(gain=3), tmp_path / "in.wav", tmp_path / "out.wav")
+    rendered = render_file(Delay(gain=3), tmp_path / "in.wav", tmp_path / "out.wav", clip=True)
     assert rendered.clipped == 3
     np.testing.assert_allclose(read(tmp_path / "out.wav")[:, 0], [1, -1, 0, 1], rtol=0, atol=step)
 
 
-def test_floats_do_not_clip_and_the_source_may_be_the_destination(source):
-    assert render_file(Delay(gain=4), source, source).clipped == 0
-    np.testing.assert_array_equal(read(source), 4 * hiss(40_000, 2))
+@pytest.mark.parametrize("name", ["out.wav", "out.aiff", "out.caf"])
+def test_sound_past_full_scale_is_written_as_floats(tmp_path, name):
+    soundfile.write(tmp_path / "in.wav", hiss(40_000), 8000, "PCM_16")
+    rendered = render_file(Delay(gain=4), tmp_path / "in.wav", tmp_path / name)
+    assert (rendered.clipped, rendered.is_widened) == (0, True)
+    np.testing.assert_array_equal(read(tmp_path / name), 4 * read(tmp_path / "in.wav"))
+
+
+@pytest.mark.parametrize("name", ["out.flac", "out.ogg", "out.mp3"])
+def test_sound_past_full_scale_is_refused_without_floats(source, tmp_path, name):
+    with pytest.raises(InputError, match=r"by -5\.2 dB"):
+        render_file(Delay(gain=2), source, tmp_path / name)
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_the_first_frame_that_is_not_finite_is_named(tmp_path):
+    sound = np.zeros(90_000)
+    sound[50_000:] = 4
+    soundfile.write(tmp_path / "in.wav", sound, 8000, "FLOAT")
+    with np.errstate(over="ignore"), pytest.raises(Error, match="first at frame 50,000"):
+        render_file(Delay(7, 3e38), tmp_path / "in.wav", tmp_path / "out.wav")
+
+
+def test_the_source_is_never_the_destination(source):
+    with pytest.raises(InputError, match="would be lost"):
+        render_file(Delay(gain=4), source, source)
+    np.testing.assert_array_equal(read(source), hiss(40_000, 2))
 
 
 @pytest.mark.parametrize("gain", [[[0, 1], [1, 0]], [[1], [-1]], [[1, 0, 2], [0, 1, 0]]])
@@ -176,8 +168,8 @@ def test_models_that_do_not_fit(source, tmp_path):
 def test_any_file_name(source, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     render_file(Delay(), source, name)
-    render_file(Delay(), name, name)
-    np.testing.assert_array_equal(read(tmp_path / name), read(source))
+    render_file(Delay(), name, "again.wav")
+    np.testing.assert_array_equal(read("again.wav"), read(source))
 
 
 def test_progress_ends_at_the_total(source, tmp_path):
@@ -244,13 +236,13 @@ def test_a_tag_at_the_end_changes_nothing(tmp_path, name):
     assert render_file(Delay(), tmp_path / name, tmp_path / "out.wav").frames == 9000
 
 
-def test_an_interruption_spares_the_source(source):
+def test_an_interruption_leaves_nothing(source):
     def interrupt(done, total):
         raise KeyboardInterrupt
 
     before = source.read_bytes()
     with pytest.raises(KeyboardInterrupt):
-        render_file(Delay(gain=2), source, source, interrupt)
+        render_file(Delay(gain=2), source, source.with_name("out.wav"), interrupt)
     assert source.read_bytes() == before and list(source.parent.iterdir()) == [source]
 
 

@@ -5,8 +5,8 @@ import pytest
 import soundfile
 from support.disks import files_limited_to
 
-from wavekiln.audio import write_sound
-from wavekiln.audio.formats import Format, closest_format
+from wavekiln.audio import formats, write_sound
+from wavekiln.audio.formats import Format, with_room
 from wavekiln.errors import Error, InputError
 
 
@@ -19,8 +19,10 @@ def test_wav_keeps_floats(tmp_path, shape):
     assert rate == 22050
 
 
-def test_flac_clips(tmp_path):
-    assert write_sound(tmp_path / "a.flac", [0.25, -np.inf, 7, np.nan], 48000) == 3
+def test_flac_clips_on_request(tmp_path):
+    with pytest.raises(InputError, match="frame 1 is NaN"):
+        write_sound(tmp_path / "a.flac", [0, np.nan], 48000, clip=True)
+    assert write_sound(tmp_path / "a.flac", [0.25, -3, 7, 0], 48000, clip=True) == 2
     assert soundfile.read(tmp_path / "a.flac")[0].tolist() == [0.25, -1, 1 - 2**-23, 0]
 
 
@@ -35,10 +37,18 @@ def test_wrong_shape(tmp_path):
         write_sound(tmp_path / "a.wav", np.zeros((2, 2, 2)), 48000)
 
 
-def test_a_wav_beyond_4_gb_becomes_rf64():
-    source = Format("FLAC", "PCM_24")
-    assert closest_format(Path("a.wav"), source, 10**9) == Format("WAV", "PCM_24")
-    assert closest_format(Path("a.wav"), source, 2 * 10**9) == Format("RF64", "PCM_24")
+def test_only_some_containers_pass_4_gib():
+    wav = Format("WAV", "PCM_24")
+    assert with_room(Path("a.wav"), wav, 10**9) == wav
+    assert with_room(Path("a.wav"), wav, 2 * 10**9) == Format("RF64", "PCM_24")
+    with pytest.raises(InputError, match="AIFF holds at most 4 GiB"):
+        with_room(Path("a.aiff"), Format("AIFF", "PCM_24"), 2 * 10**9)
+
+
+def test_the_container_follows_the_length_that_was_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "LARGEST_SMALL_FILE", 1000)
+    write_sound(tmp_path / "a.wav", np.zeros(300), 8000)
+    assert soundfile.info(tmp_path / "a.wav").format == "RF64"
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg", "a.mp3"])

@@ -111,9 +111,19 @@ def test_a_scheduler_that_does_not_answer(cli, monkeypatch):
 
 
 def test_a_worker_that_is_set_up_otherwise_says_so(cli):
-    job = Job(Path("elsewhere/.wavekiln/running-0"), ModelFlags(), SoundFlags())
+    job = Job(Path("elsewhere/.wavekiln/running-0"), ModelFlags(), SoundFlags(), clip=False)
     order = Order(Task(Path("amp.nam"), Path("in.wav"), Path("elsewhere/in.wav")), None)
     assert "not 0.0.1" in cluster._perform_remotely("0.0.1", job, order).error
     version = cluster.wavekiln.__version__
     assert "does not see elsewhere" in cluster._perform_remotely(version, job, order).error
     assert not Path("elsewhere").exists()
+
+
+def test_a_scheduler_without_the_package_says_so():
+    class Client:
+        def run_on_scheduler(self, check):
+            assert check()
+            return False
+
+    with pytest.raises(Exception, match="cannot import Wavekiln; install this release"):
+        cluster._check_scheduler(Client(), "tcp://127.0.0.1:1")

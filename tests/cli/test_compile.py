@@ -26,18 +26,24 @@ def test_a_bundle_needs_no_compiler(cli, monkeypatch):
 @pytest.mark.parametrize(
     ("file", "name"),
     [
-        ("Vox AC30 [Top Boost], 50%.nam", "vox_ac30_top_boost_50"),
-        ("Résumé.v2.onnx", "resume_v2"),
+        ("Vox AC30 [Top Boost], 50%.nam", "vox_ac30_top_boost_50_b5063374"),
+        ("Résumé.v2.onnx", "resume_v2_1180e09e"),
         ("5150.nam", "model_5150"),
-        ("ギター.nam", "model"),
+        ("ギター.nam", "model_383a98ea"),
         ("size.onnx", "model_size"),
         ("stdint.onnx", "model_stdint"),
-        ("a" * 99 + ".nam", "a" * 48),
+        ("a" * 99 + ".nam", "a" * 48 + "_750b58ee"),
+        ("Vox AC30.nam", "vox_ac30"),
     ],
 )
 def test_default_name(file, name):
     assert default_name(Path(file)) == name
     check_name(name)
+
+
+def test_different_files_get_different_names():
+    stems = ["Чистый", "Перегруз", "IIC", "IIC+", "IIC++", "a" * 60 + "1", "a" * 60 + "2"]
+    assert len({default_name(Path(f"{stem}.nam")) for stem in stems}) == len(stems)
 
 
 def test_flags_give_the_options_of_compile():

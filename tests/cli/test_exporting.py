@@ -1,7 +1,11 @@
+import re
 from pathlib import Path
 
 import pytest
 from support import nam_models, rtneural_models
+
+import wavekiln as wk
+from wavekiln.codegen.targets import own_architecture_targets
 
 
 def test_a_plug_in_takes_its_title_and_knobs_from_the_command(cli):
@@ -31,3 +35,13 @@ def test_a_page_needs_no_target(cli):
 def test_refusals_write_nothing(cli, arguments, status, message):
     assert message in cli("compile", *arguments.split(), "-o", "out", status=status).err
     assert not Path("out").exists()
+
+
+def test_plug_ins_carry_every_target_and_differ_by_content(cli):
+    def exported(taps):
+        nam_models.write(nam_models.linear(taps), "model.nam")
+        cli("compile", "model.nam", "-o", f"{taps}.lv2", "--format", "lv2")
+        return re.search("<urn:.*>", Path(f"{taps}.lv2/manifest.ttl").read_text())[0]
+
+    assert exported(2) != exported(3)
+    assert [x.target for x in wk.load("2.lv2").variants] == own_architecture_targets()

@@ -144,7 +144,7 @@ def test_recordings_are_never_replaced_unasked(cli):
     before = Path("dry/a.wav").read_bytes()
     cli("run", "amp.nam", "dry", "wet")
     assert "--force" in cli("run", "amp.nam", "wet", "dry", status=1).err
-    assert "is the input" in cli("run", "amp.nam", "dry", "dry", "--force", status=1).err
+    assert "is an input" in cli("run", "amp.nam", "dry", "dry", "--force", status=1).err
     assert Path("dry/a.wav").read_bytes() == before and not Path("dry/.wavekiln").exists()
 
 

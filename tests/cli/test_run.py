@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 import soundfile
+from support import nam_models
 from support.onnx_models import noise, parse
 
 import wavekiln as wk
@@ -29,10 +30,67 @@ def test_empty_sound(cli):
     assert soundfile.info("out.wav").frames == 0
 
 
-def test_clipping_is_reported(cli):
-    soundfile.write("loud.wav", 100 * noise(50), 48000, "FLOAT")
-    result = cli("run", "amp.nam", "loud.wav", "out.flac")
-    assert re.fullmatch(r"wavekiln: warning: out.flac: \d+ samples clipped.*\n", result.err)
+def test_nothing_clips_unasked(cli):
+    soundfile.write("half.wav", np.full(50, 0.5), 48000, "PCM_16")
+    nam_models.write(nam_models.linear(1, bias=False) | {"weights": [4]}, "loud.nam")
+    assert "floating point" in cli("run", "loud.nam", "half.wav", "out.wav").err
+    assert soundfile.read("out.wav")[0].tolist() == [2] * 50
+    assert "by -6.1 dB" in cli("run", "loud.nam", "half.wav", "out.flac", status=1).err
+    assert not cli("run", "loud.nam", "half.wav", "out.flac", "--output-gain", -6.1).err
+    result = cli("run", "loud.nam", "half.wav", "out.flac", "--clip")
+    assert re.fullmatch(r"wavekiln: warning: out.flac: 50 samples clipped\n", result.err)
+
+
+def test_a_final_slash_means_a_folder(cli):
+    cli("run", "amp.nam", "in.wav", "fresh/")
+    assert soundfile.info("fresh/in.wav").frames == 500
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run amp.nam in.wav in.wav",
+        "run amp.nam in.wav ./",
+        "run amp.nam in.wav soft.wav",
+        "run amp.nam in.wav hard.wav",
+        "run amp.nam in.wav amp.nam",
+        "run amp.nam in.wav out.png --plot out.png",
+        "prune net.onnx -o net.onnx",
+        "inspect net.onnx --html net.onnx",
+        "compile pedal.json -o .",
+        "compile pedal.json -o . --name other",
+        "compile pedal.json -o . --format lv2 --target portable",
+    ],
+)
+def test_no_command_loses_a_file(cli, command):
+    nam_models.write(nam_models.linear(4), "pedal.json")
+    Path("CMakeLists.txt").write_text("mine")
+    Path("soft.wav").symlink_to("in.wav")
+    Path("hard.wav").hardlink_to("in.wav")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = cli(*command.split(), status=1 if command.startswith("compile") else 2)
+    assert re.search("cannot (write|replace)", result.err)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_levels_are_those_of_the_chosen_submodel(cli):
+    gains = [
+        nam_models.linear(1, bias=False) | {"weights": [gain], "metadata": {"loudness": loudness}}
+        for gain, loudness in ((0.1, -38), (0.01, -58))
+    ]
+    nam_models.write(nam_models.container(*gains) | {"metadata": {"loudness": 0}}, "both.nam")
+    for size in (0, 1):
+        cli("run", "both.nam", "in.wav", "out.wav", "--normalize", "--size", size)
+        np.testing.assert_allclose(soundfile.read("out.wav")[0], soundfile.read("in.wav")[0], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(None, "a sound file"), (b"\x1c\0\0\0TFL3", "TensorFlow Lite"), (b"\x14\0\0\0ORTM", ".ort")],
+)
+def test_a_valid_file_of_another_kind_is_named(cli, content, cause):
+    Path("other.bin").write_bytes(content or Path("in.wav").read_bytes())
+    assert cause in cli("inspect", "other.bin", status=1).err
 
 
 def test_a_spectral_model_plays_sound(cli):

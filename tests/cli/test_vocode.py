@@ -43,7 +43,8 @@ def test_a_plain_state_dict_takes_its_settings_from_flags(cli):
         ("v.safetensors wide.npy out.wav", 1, "wide.npy: features has the shape [30, 5]"),
         ("v.safetensors gone.wav out.wav", 1, "gone.wav"),
         ("v.safetensors in.wav out.wav --mel 16", 2, "SIZE,LOW,HIGH"),
-        ("v.safetensors in.wav v.safetensors", 2, "is the checkpoint"),
+        ("v.safetensors in.wav v.safetensors", 2, "would be lost"),
+        ("v.safetensors in.wav in.wav", 2, "would be lost"),
     ],
 )
 def test_failures_leave_the_output_alone(cli, arguments, status, message):

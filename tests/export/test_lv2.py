@@ -137,7 +137,7 @@ def test_it_says_why_it_does_not_start(host, plugin, tmp_path):
     with shutil.copy(plugin / "pedal.weights", tmp_path / "pedal.weights").open("ab") as file:
         file.write(b"more")
     assert "pedal.weights is damaged" in refusal(weights=tmp_path)
-    pedal(target="portable", block=32).save(tmp_path, "pedal")
+    (tmp_path / "pedal.weights").write_bytes(pedal(target="portable", block=32).bundle.weights)
     assert "another architecture" in refusal(weights=tmp_path)
 
 

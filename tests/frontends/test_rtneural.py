@@ -115,7 +115,7 @@ def test_knobs_move_between_calls_or_are_fixed(tmp_path):
 @pytest.mark.parametrize(
     "keys, rate",
     [
-        ({}, 48000),
+        ({}, None),
         ({"samplerate": "44100", "metadata": None}, 44100),
         ({"samplerate": 44100, "metadata": {"samplerate": 96000.0}}, 96000),
     ],
@@ -163,3 +163,12 @@ def test_a_broken_file_is_named_with_the_cause(tmp_path, cause):
     with pytest.raises((wk.ModelError, wk.UnsupportedError), match=r"m\.json: ") as caught:
         wk.compile(write(BROKEN[cause], tmp_path / "m.json"))
     assert cause in str(caught.value)
+
+
+def test_a_dropout_layer_is_skipped(tmp_path):
+    plain, sound = amplifier(units=4), noise(50)
+    first, *rest = plain["layers"]
+    dropout = {"type": "unknown", "activation": "", "shape": first["shape"], "weights": []}
+    documents = (plain, plain | {"layers": [first, dropout, *rest]})
+    want, got = (wk.compile(write(x, tmp_path / "m.json"))(sound) for x in documents)
+    np.testing.assert_array_equal(got, want)

@@ -177,3 +177,11 @@ def test_a_quantised_model_is_refused():
     once = quantize(parse(DENSE, w=noise(4, 3)), noise(9, 4)).model
     with pytest.raises(wk.UnsupportedError, match="stored float32 weights"):
         quantize(once, noise(9, 4))
+
+
+@pytest.mark.parametrize("opset", [21, 22, 23])
+def test_int8_activations_load_in_onnx_runtime_at_late_opsets(opset):
+    text = "(float[2, 3, 4] x) => (float[18] y) { a = MatMul(x, w)  y = Reshape(a, flat) }"
+    source = parse(text, w=noise(4, 3), flat=np.array([18]))
+    source.opset_import[0].version = opset
+    check(source, {"x": noise(1, 2, 3, 4)}, activations="int8")

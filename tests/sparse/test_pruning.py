@@ -12,6 +12,7 @@ from support.onnx_models import noise, one_node, parse, runtime_results
 
 import wavekiln as wk
 from wavekiln.cli import execute
+from wavekiln.codegen.targets import TARGETS
 from wavekiln.diagnostics.trial import is_emulated
 
 
@@ -156,3 +157,12 @@ def test_a_foreign_target_gets_its_blocks_but_no_timing(net, capsys):
 def test_pytorch_and_matplotlib_stay_optional():
     code = "import sys, wavekiln.sparse; print({'torch', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_block_fits_the_layer_on_every_target(target):
+    sizes = (128, 12, 128, 24, 64)
+    layers = torch.nn.Sequential(*map(torch.nn.Linear, sizes, sizes[1:]))
+    best = wk.sparse.best_block(target)[0]
+    blocks = [layer.block for layer in wk.sparse.prune(layers, target=target).layers]
+    assert blocks == [(8, 1), (best, 1), (min(best, 16), 1), (best, 1)]

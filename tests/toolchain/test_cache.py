@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import time
@@ -6,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from wavekiln.errors import ToolchainError
-from wavekiln.toolchain.cache import cached_bytes, cached_file, digest
+from wavekiln.toolchain.cache import cached_bytes, cached_file, digest, find_bytes
+from wavekiln.toolchain.cache_files import trim
 
 
 @pytest.fixture(autouse=True)
@@ -75,3 +77,36 @@ def test_an_unusable_folder_is_explained(cache):
     cache.touch()
     with pytest.raises(ToolchainError, match="set WAVEKILN_CACHE"):
         through_bytes(bytes)
+
+
+def test_only_its_owner_may_enter(cache):
+    mask = os.umask(0)
+    try:
+        through_bytes(lambda: b"code")
+    finally:
+        os.umask(mask)
+    assert not cache.stat().st_mode & 0o077
+    (cache / "kind").chmod(0o777)
+    assert through_bytes(lambda: b"other") == b"code"
+    assert not (cache / "kind").stat().st_mode & 0o077
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_another_users_entry_is_not_trusted(cache):
+    through_bytes(lambda: b"planted")
+    os.chown(cache / "kind/entry", 12345, 12345)
+    assert through_bytes(lambda: b"own") == b"own"
+
+
+def test_the_entries_that_were_used_longest_ago_are_trimmed(cache, monkeypatch):
+    keys = [digest(str(number)) for number in range(5)]
+    for age, key in enumerate(keys):
+        cached_bytes("bundles", key, lambda: bytes(400_000))
+        for path in cache.glob(f"bundles/{key}*"):
+            os.utime(path, (0, time.time() - 3600 * (1 + age)))
+    (cache / "bundles/notes").write_bytes(bytes(2 << 20))
+    assert find_bytes("bundles", keys[3])
+    monkeypatch.setenv("WAVEKILN_CACHE_MIB", "1")
+    trim(cache)
+    assert [key for key in keys if find_bytes("bundles", key)] == [keys[0], keys[3]]
+    assert (cache / "bundles/notes").exists()

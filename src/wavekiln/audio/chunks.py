@@ -18,6 +18,7 @@ DESCRIPTIVE = {
 MOST_CHUNKS, LARGEST_CHUNK = 1024, 16 << 20
 SLACK_BYTES = 64  # Some programs count the header into the data.
 EXTENSIBLE, MASK_OFFSET = b"\xfe\xff", 20  # These are places in the fmt chunk.
+WIDE_SIZES = range(20, 44)  # These are the bytes of an RF64 file that hold its sizes.
 TIME_REFERENCE, LOUDNESS = slice(338, 346), slice(412, 422)  # These are places in the bext chunk.
 
 # Programs that write to a pipe cannot know the size, and state about 2 or 4 GiB, or the most.
@@ -43,6 +44,7 @@ class Outline:
     chunks: tuple[Chunk, ...]  # only descriptive ones
     channel_mask: int | None
     is_unfinished: bool  # whether the sound goes on to the end, whatever the header says
+    length: int  # of the part that a decoder should see
 
 
 def read_outline(file: BinaryIO) -> Outline | None:
@@ -51,10 +53,12 @@ def read_outline(file: BinaryIO) -> Outline | None:
     magic, end = file.read(4), file.seek(0, os.SEEK_END)
     if not (family := FAMILIES.get(magic)):
         return None
-    chunks, mask, is_unfinished = [], None, False
+    chunks, mask, is_unfinished, length = [], None, False, end
     for place in _places(file, family):
         if place.name == b"data" and (is_unfinished := _goes_on(file, place, end)):
             break
+        if place.name == b"data" and not place.size:
+            length = place.start  # FFmpeg would take the chunks that follow for sound.
         if place.start + place.size > end or place.size > LARGEST_CHUNK:
             continue
         file.seek(place.start)
@@ -62,7 +66,7 @@ def read_outline(file: BinaryIO) -> Outline | None:
             mask = int.from_bytes(content[MASK_OFFSET : MASK_OFFSET + 4], "little")
         elif place.name in DESCRIPTIVE[family]:
             chunks.append(Chunk(place.name, file.read(place.size)))
-    return Outline(family, magic, tuple(chunks), mask, is_unfinished)
+    return Outline(family, magic, tuple(chunks), mask, is_unfinished, length)
 
 
 def amend(file: BinaryIO, chunks: Sequence[Chunk], channel_mask: int | None) -> None:
@@ -82,7 +86,7 @@ def amend(file: BinaryIO, chunks: Sequence[Chunk], channel_mask: int | None) -> 
         file.write(name + _size_field(family).pack(len(content)) + content)
         file.write(bytes(len(content) % 2))
     size, is_wide = file.tell() - 8, magic == b"RF64"
-    file.seek(20 if is_wide else 4)
+    file.seek(WIDE_SIZES.start if is_wide else 4)
     file.write(struct.pack("<Q", size) if is_wide else _size_field(family).pack(size))
 
 

@@ -12,7 +12,7 @@ import av
 import numpy as np
 
 from wavekiln.audio import ogg
-from wavekiln.audio.chunks import read_outline
+from wavekiln.audio.chunks import WIDE_SIZES, read_outline
 from wavekiln.audio.formats import Samples, source_format
 from wavekiln.audio.metadata import SPEAKERS, Metadata
 from wavekiln.errors import InputError
@@ -51,7 +51,8 @@ class Sound:
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self._path, self._file = path, file
         self._outline = outline = read_outline(file)
-        self._links = ogg.read_links(file) or [ogg.Link(0, file.seek(0, os.SEEK_END), None)]
+        length = outline.length if outline else file.seek(0, os.SEEK_END)
+        self._links = ogg.read_links(file) or [ogg.Link(0, length, None)]
         with self._demuxer(self._links[0]) as container:
             if not container.streams.audio or not (stream := container.streams.audio[0]).rate:
                 raise InputError("it holds no sound that can be decoded")
@@ -61,7 +62,7 @@ class Sound:
                 (stream.duration or 0) * (stream.time_base or 0) * self.rate
             )
             """About how long it is, or zero if the file does not say."""
-            self._least_frames = _least_frames(container.format.name, stream)
+            self._least_frames = _least_frames(container, stream)
             self.metadata = self._metadata(container, stream)
 
     def blocks(self, frames: int) -> Iterator[Samples]:
@@ -91,9 +92,11 @@ class Sound:
 
     def _demuxer(self, link: ogg.Link) -> av.container.InputContainer:
         options = {"format_whitelist": DEMUXERS}
+        part = _Part(self._file, link.start, link.end)
         if self._outline and self._outline.is_unfinished:
             options["ignore_length"] = "1"
-        part = _Part(self._file, link.start, link.end)
+            if self._outline.magic != b"RIFF":
+                part.blanked = WIDE_SIZES  # FFmpeg refuses the placeholders that it writes itself.
         try:
             return av.open(part, "r", container_options=options, metadata_errors="replace")
         except av.FFmpegError as error:
@@ -160,9 +163,13 @@ class Sound:
         return Metadata(tags, mask, has_markers, outline.family, outline.chunks)
 
 
-def _least_frames(demuxer: str, stream: av.AudioStream) -> int:
+def _least_frames(container: av.container.InputContainer, stream: av.AudioStream) -> int:
     """What a whole file must give. FFmpeg only estimates the length of many kinds."""
+    demuxer = container.format.name
     frames = (stream.duration or 0) * (stream.time_base or 0) * stream.rate
+    if demuxer.startswith("matroska") and len(container.streams) == 1 and not stream.duration:
+        seconds = ((container.duration or 0) - (container.start_time or 0)) / av.time_base
+        return int((seconds - SLACK_SECONDS) * stream.rate)
     if demuxer in ("flac", "aiff", "au"):
         return int(frames) if frames < 2**31 - 2**24 or demuxer == "flac" else 0
     # An MP3 file's index gives it a start, and a length that is a whole number.
@@ -177,10 +184,15 @@ class _Part:
 
     def __init__(self, file: BinaryIO, start: int, end: int) -> None:
         self._file, self._start, self._end = file, start, end
+        self.blanked = range(0)  # These bytes read as zeros.
         file.seek(start)
 
     def read(self, size: int) -> bytes:
-        return self._file.read(max(0, min(size, self._end - self._file.tell())))
+        position = self._file.tell()
+        content = self._file.read(max(0, min(size, self._end - position)))
+        if position >= self.blanked.stop:
+            return content
+        return bytes(0 if at in self.blanked else x for at, x in enumerate(content, position))
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         position = (self._start, self._file.tell(), self._end)[whence] + offset

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import typer
+
 from wavekiln.errors import InputError
 from wavekiln.files import check_output, protecting
 
@@ -23,11 +25,19 @@ def protecting_inputs(command: Callable[..., None]) -> Callable[..., None]:
             values = value if isinstance(value, list) else [value]
             paths = [x for x in values if isinstance(x, Path)]
             (outputs if name in OUTPUT_PARAMETERS else inputs).extend(paths)
-        if len({os.path.realpath(path) for path in outputs}) < len(outputs):
-            raise InputError(f"cannot write {outputs[-1]}: it is given for two outputs")
         with protecting(*inputs):
-            for path in outputs:
-                check_output(path)  # Writing checks too, but only after all the work.
+            check_outputs(*outputs)
             command(**given)
 
     return protected
+
+
+def check_outputs(*outputs: Path) -> None:
+    """Writing checks too, but only after all the work."""
+    if len({os.path.realpath(path) for path in outputs}) < len(outputs):
+        raise typer.BadParameter(f"cannot write {outputs[-1]}: it is given for two outputs")
+    try:
+        for path in outputs:
+            check_output(path)
+    except InputError as error:
+        raise typer.BadParameter(str(error)) from None

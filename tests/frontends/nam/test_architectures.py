@@ -89,7 +89,9 @@ MODELS = {
     "linear, stereo": lambda: nam.linear(9, in_channels=2, out_channels=2),
     "linear, more outputs": lambda: nam.linear(9, out_channels=3),
     "linear, more inputs": lambda: nam.linear(9, in_channels=3),
-    "films without blending": lambda: small(gating_mode=["gated", "none", "none"], **films()),
+    "films without blending": lambda: small(
+        gating_mode=["gated", "none", "none"], layer1x1_post_film={}
+    ),
     "amp and cabinet": lambda: nam.sequential(small(), nam.linear(90, sample_rate=None)),
     "nested sequences": lambda: nam.sequential(
         nam.sequential(small_lstm(), small(seed=1)), nam.linear(9, out_channels=2, sample_rate=None)

@@ -1,5 +1,6 @@
 """Pairs the models and the files in folders with their outputs."""
 
+import mimetypes
 import os
 import warnings
 from collections import Counter
@@ -82,9 +83,16 @@ def _sources_in(folder: Path, outputs: Path) -> list[Path]:
     sounds = [path for path in files if path.suffix.lower() in SOUND_SUFFIXES]
     if not (found := sounds or list(filter(holds_arrays, files))):
         raise InputError(f"{folder} holds no sound files, and no .npy or .npz files")
-    if others := sorted({path.suffix or path.name for path in set(files).difference(found)}):
-        warnings.warn(f"these files in {folder} are left out: {', '.join(others)}", stacklevel=1)
+    if unknown := [x for x in sorted(set(files).difference(found)) if _could_be_sound(x)]:
+        more = f" and {len(unknown) - 1:,} more" if unknown[1:] else ""
+        warnings.warn(f"the suffix is not known, so {unknown[0]}{more} is left out", stacklevel=1)
     return found
+
+
+def _could_be_sound(path: Path) -> bool:
+    kind, _ = mimetypes.guess_type(f"file{path.suffix}")
+    is_known = holds_arrays(path) or path.suffix.lower() in MODEL_SUFFIXES
+    return not is_known and (kind is None or kind.startswith(("audio", "video")))
 
 
 def _files_in(top: Path, left_out: Path | None = None) -> Iterator[Path]:

@@ -19,11 +19,11 @@ from wavekiln.cli.file_runs import Outcome, run_arrays, run_sound
 from wavekiln.cli.model_flags import ModelFlags, model_command
 from wavekiln.cli.opening import open_bundle, open_model
 from wavekiln.cli.progress import progress_bar
+from wavekiln.cli.protection import check_outputs
 from wavekiln.cli.sound_flags import SoundFlags, sound_command
 from wavekiln.cli.surroundings import blaming_surroundings
 from wavekiln.cli.text import harmless, say, say_json, warn
-from wavekiln.errors import InputError
-from wavekiln.files import check_output, replace_file
+from wavekiln.files import replace_file
 
 
 class Container(enum.StrEnum):
@@ -90,9 +90,7 @@ def run(
         if out.endswith(("/", os.sep)) or destination.is_dir():
             destination /= source.with_suffix(output_suffix(source)).name
             destination.parent.mkdir(parents=True, exist_ok=True)
-        check_output(destination)
-        if plot and os.path.realpath(plot) == os.path.realpath(destination):
-            raise InputError(f"cannot write {plot}: it is given for two outputs")
+        check_outputs(destination, *([plot] if plot else []))
         tasks = [Task(model, source, destination)]
     if holds_arrays(tasks[0].source):
         _refuse(sound.is_given or plot, "knobs, levels and --plot are for sound, not for arrays")
