@@ -86,9 +86,13 @@ def test_process_is_the_offline_result_delayed(seed):
     options = {"example": example, "stream": {"sound": 0}}
     model = wk.compile(function, **options, block=BLOCKS[seed % len(BLOCKS)])
     stream = poisoned_stream(model)
-    assert stream.latency == model.latency["output"] + model.bundle.manifest.hop - 1
-    sound = rng.standard_normal((600, channels), np.float32)
-    want = offline(function, **options)({"sound": sound})["output"]
+    sound, reference = (
+        rng.standard_normal((600, channels), np.float32),
+        offline(function, **options),
+    )
+    lead = max(min(n - len(reference({"sound": sound[:n]})["output"]) for n in range(552, 600)), 0)
+    assert stream.latency == model.latency["output"] - lead + model.bundle.manifest.hop - 1
+    want = reference({"sound": np.pad(sound, ((lead, 0), (0, 0)))})["output"]
     for longest in (1, 9, 200):
         got = [stream.process(sound[start:end]) for start, end in splits(rng, 600, longest)]
         assert_close(np.concatenate(got), np.pad(want, ((stream.latency, 0), (0, 0)))[:600])

@@ -77,6 +77,7 @@ class Manifest:
     python_operators: tuple[str, ...] = ()  # custom ones, which only a hook can run
     threads: int = 1
     variants: tuple[Variant, ...] = ()  # none unless there are several
+    lead: int = 0  # the frames of silence that `process` puts before the sound
 
     @property
     def targets(self) -> list[str]:
@@ -104,7 +105,7 @@ class Manifest:
     @property
     def sound_latency(self) -> int:
         """Of `process`, which also waits for a hop to fill."""
-        return (self.outputs[0].delay or 0) + (self.hop or 1) - 1
+        return (self.outputs[0].delay or 0) - self.lead + (self.hop or 1) - 1
 
 
 def from_json(kind: type[Record], data: Any, where: str) -> Record:

@@ -40,7 +40,8 @@ class Tables:
         self.memory_bytes = aligned(plan.state_bytes)
         clock = entry.clock
         # A warm-up that depends on a knob has to wait for the knob's value.
-        self.is_remembered = bool(clock and clock.warm_up and all(x.timing for x in entry.inputs))
+        warms_up = bool(clock and (clock.warm_up or clock.lead))
+        self.is_remembered = warms_up and all(x.timing for x in entry.inputs)
         self.inputs = [self._port(port, is_input=True) for port in entry.inputs]
         self.outputs = [self._port(port, is_input=False) for port in entry.outputs]
         self.rings = [self._ring(buffer, ring) for buffer, ring in plan.rings.items()]
@@ -81,6 +82,7 @@ class Tables:
                 "hop": clock.hop,
                 "block": clock.block,
                 "warm_up": clock.warm_up,
+                "lead": clock.lead,
                 "is_remembered": int(self.is_remembered),
                 "remembered_carries": self.remembered_carries,
             }
@@ -135,11 +137,9 @@ class Tables:
         history, frame = buffer.history, ring.frame_bytes
         assert history
         padding = history.padding or Padding("constant", 0, 0, 0, 0, 0)
-        remembered = (
-            (min(history.keep, 1) if history.is_steady else history.keep)
-            * frame
-            * self.is_remembered
-        )
+        is_steady = history.is_steady and not (self.entry.clock and self.entry.clock.lead)
+        kept = min(history.keep, 1) if is_steady else history.keep
+        remembered = kept * frame * self.is_remembered
         with np.errstate(over="ignore"):
             fill = np.array(padding.value, buffer.dtype).tobytes()
         return _designated({

@@ -51,7 +51,7 @@ def _check_agreement(a: Manifest, b: Manifest) -> None:
                 f"rate of {x.name!r}": x.rate,
                 f"delay of {x.name!r}": x.delay,
             }
-        return found
+        return found | {"receptive field": manifest.lead}
 
     others = facts(b)
     for what, own in facts(a).items():

@@ -45,6 +45,7 @@ def summarise(entry: Entry, schedule: Schedule, sources: Sources, target: Target
         has_state=bool(clock or entry.states),
         hop=clock.hop if clock else None,
         block=clock.block if clock else None,
+        lead=clock.lead if clock else 0,
         sample_rate=entry.sample_rate,
         channels=tuple(cast(int, port.channels) for port in sound) if sound else None,
         python_operators=_python_operators(entry.graph),

@@ -43,6 +43,7 @@ class Clock:
     hops: Symbol  # in this call
     warm_up: int  # hops to run before the signal starts
     delays: tuple[tuple[str, int], ...] = ()  # of each source node's result, in input frames
+    lead: int = 0  # the frames of silence that `process` puts before the sound
 
     @property
     def block(self) -> int:

@@ -10,7 +10,7 @@ from wavekiln.ir.interface import POSITION, TIME, Clock, Entry, Port, Timing
 from wavekiln.operators.arithmetic import where
 from wavekiln.operators.traced import Traced, lift
 from wavekiln.passes.streaming.edges import with_edge_padding
-from wavekiln.passes.streaming.lengths import growth, time_axes
+from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
 from wavekiln.passes.streaming.rules import Operand, stream_node
 from wavekiln.passes.streaming.signals import (
     HopTooShortError,
@@ -68,7 +68,12 @@ def _convert(network: Network, stream: Stream) -> Entry:
                 f"a stream needs fixed sizes beside time, but {port.name!r} is {port.shape}"
             )
     clock = Clock(stream.hop, stream.hops, stream.warm_up, tuple(stream.delays.items()))
-    return Entry(graph, inputs, outputs, clock, network.sample_rate)
+    entry = Entry(graph, inputs, outputs, clock, network.sample_rate)
+    if entry.sound_ports:
+        # What a sound model drops for want of padding is taken to be its past, not its lookahead.
+        lead = max(extremes(TIME.dim - signals[0].length)[0], 0)
+        entry = replace(entry, clock=replace(clock, lead=int(lead)))
+    return entry
 
 
 def _argument(stream: Stream, offline: Value, rate: int, delay: int) -> Operand:

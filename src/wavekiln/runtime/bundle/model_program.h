@@ -61,6 +61,7 @@ typedef struct {
     int32_t is_remembered;
     int64_t hop, block; /* in input frames; zero unless it streams */
     int64_t warm_up;    /* in hops */
+    int64_t lead;       /* the frames of silence that `process` puts before the sound */
     size_t carried_bytes, remembered_carries;
 } wk_program;
 

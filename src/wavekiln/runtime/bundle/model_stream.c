@@ -57,28 +57,6 @@ static wk_status step_without_input(model_t *self, int64_t hops) {
     return step(self, hops);
 }
 
-/* Computes the frames that are known before the signal starts, unless that is done. */
-static wk_status warm_up(model_t *self) {
-    const int64_t *position = &self->run.sizes[WK_POSITION];
-    while (*position < 0)
-        WK_TRY(step_without_input(self, wk_least(-*position, PROGRAM.block / PROGRAM.hop)));
-    return WK_OK;
-}
-
-static wk_status prepare(model_t *self) {
-    for (int32_t i = 0; i < PROGRAM.input_count; i++)
-        if (PROGRAM.inputs[i].info.time_axis < 0 && !self->given[i].is_set)
-            return wk_stop(&self->run, WK_WRONG_ORDER, "an input without a time axis is not set");
-    WK_TRY(model_wk_check_variant(self));
-    self->is_started = 1;
-    return warm_up(self);
-}
-
-static wk_status prepare_for_input(model_t *self) {
-    if (self->is_ended) return wk_stop(&self->run, WK_WRONG_ORDER, "the stream has ended; reset it first");
-    return prepare(self);
-}
-
 /* ---- Starting ---- */
 
 static void rewind_to(model_t *self, int64_t position) {
@@ -97,10 +75,40 @@ static void clear(model_t *self) {
     rewind_to(self, -PROGRAM.warm_up);
 }
 
+/* Computes the frames that are known before the signal starts, and then takes in `lead` frames of
+ * silence, unless that is done. */
+static wk_status warm_up(model_t *self, int64_t lead) {
+    const int64_t *position = &self->run.sizes[WK_POSITION], end = lead / PROGRAM.hop;
+    while (*position < end)
+        WK_TRY(step_without_input(self, wk_least(end - *position, PROGRAM.block / PROGRAM.hop)));
+    if (*position == end && self->queued < lead % PROGRAM.hop) {
+        const wk_port *port = &PROGRAM.inputs[PROGRAM.sound_input];
+        memset(self->run.memory + port->queue, 0, (size_t)(port->rows * (PROGRAM.hop - 1) * port->frame_bytes));
+        self->queued = lead % PROGRAM.hop;
+    }
+    return WK_OK;
+}
+
+static wk_status prepare(model_t *self, int64_t lead) {
+    for (int32_t i = 0; i < PROGRAM.input_count; i++)
+        if (PROGRAM.inputs[i].info.time_axis < 0 && !self->given[i].is_set)
+            return wk_stop(&self->run, WK_WRONG_ORDER, "an input without a time axis is not set");
+    WK_TRY(model_wk_check_variant(self));
+    /* What a reset restores is ready for `process`, which must not keep an audio thread waiting. */
+    if (!self->is_started && PROGRAM.is_remembered && lead != PROGRAM.lead) clear(self);
+    self->is_started = 1;
+    return warm_up(self, lead);
+}
+
+static wk_status prepare_for_input(model_t *self, int64_t lead) {
+    if (self->is_ended) return wk_stop(&self->run, WK_WRONG_ORDER, "the stream has ended; reset it first");
+    return prepare(self, lead);
+}
+
 wk_status model_wk_start(model_t *self) {
     clear(self);
     if (!PROGRAM.is_remembered) return WK_OK;
-    WK_TRY(warm_up(self));
+    WK_TRY(warm_up(self, PROGRAM.lead));
     memcpy(self->run.memory + PROGRAM.remembered_carries, self->run.memory, PROGRAM.carried_bytes);
     model_wk_remember_histories(&self->run);
     return WK_OK;
@@ -114,7 +122,7 @@ void model_reset(model_t *self) {
     }
     memcpy(self->run.memory, self->run.memory + PROGRAM.remembered_carries, PROGRAM.carried_bytes);
     model_wk_restore_histories(&self->run);
-    rewind_to(self, 0);
+    rewind_to(self, PROGRAM.lead / PROGRAM.hop);
 }
 
 /* ---- Tensors in, tensors out ---- */
@@ -163,7 +171,7 @@ wk_status model_wk_push(model_t *self) {
             return wk_stop(&self->run, WK_INVALID_SHAPE, "the streamed inputs differ in length");
         count = self->given[i].shape.dims[axis];
     }
-    WK_TRY(prepare_for_input(self));
+    WK_TRY(prepare_for_input(self, 0));
     hops = (self->queued + count) / PROGRAM.hop;
     for (int32_t i = 0; i < PROGRAM.input_count; i++)
         if (PROGRAM.inputs[i].info.time_axis >= 0) stage(self, i, count, hops * PROGRAM.hop);
@@ -187,7 +195,7 @@ wk_status model_flush(model_t *self) {
     int64_t hops;
     if (!self) return WK_NULL_POINTER;
     self->has_outputs = 0;
-    WK_TRY(prepare(self));
+    WK_TRY(prepare(self, 0));
     hops = self->is_ended ? hops_left(self) : 1;
     if (!self->is_ended) self->run.sizes[WK_LENGTH] = self->run.sizes[WK_POSITION] * PROGRAM.hop + self->queued;
     self->is_ended = 1;
@@ -263,7 +271,7 @@ void model_process(model_t *self, const float *in, float *out, size_t frames_lef
         return;
     }
     self->run.problem = "";
-    status = prepare_for_input(self);
+    status = prepare_for_input(self, PROGRAM.lead);
     while (frames_left && status == WK_OK) {
         const int64_t count = wk_least((int64_t)frames_left, PROGRAM.block);
         status = process_block(self, (float *)(uintptr_t)in, out, count);
