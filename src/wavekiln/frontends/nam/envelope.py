@@ -22,6 +22,9 @@ class EnvelopeReader:
     def __init__(self) -> None:
         self.sample_rate: float | None = None
         self.models = 0
+        # What one model of a sequence plays while it warms up reaches the next. So within a
+        # sequence, each convolution starts from zeros of its own, as in the player.
+        self.is_in_sequence = False
 
     def read(self, envelope: Field, size: float = 1.0, depth: int = 0) -> Model:
         self.models += 1
@@ -30,7 +33,7 @@ class EnvelopeReader:
         _check_version(envelope["version"])
         architecture = envelope["architecture"].choice(ARCHITECTURES)
         self._note_sample_rate(envelope["sample_rate"])
-        config, weights = envelope["config"], Weights(envelope["weights"])
+        config, weights = envelope["config"], Weights(envelope["weights"], self.is_in_sequence)
         model: Model
         match architecture:  # most captures are WaveNets, and need not wait for the other readers
             case "WaveNet":
@@ -53,7 +56,9 @@ class EnvelopeReader:
                 from wavekiln.frontends.nam.sequential import in_sequence
 
                 entries = config["models"].entries(limits.MODELS)
+                outside, self.is_in_sequence = self.is_in_sequence, True
                 models = [self.read(entry, depth=depth + 1) for entry in entries]
+                self.is_in_sequence = outside
                 model = in_sequence(config["models"], models)
             case _:
                 model = self._chosen_submodel(config["submodels"], size, depth + 1)

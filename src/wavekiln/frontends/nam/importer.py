@@ -1,4 +1,4 @@
-"""A `.nam` file as an offline graph: silence, then the sound, through unpadded layers."""
+"""A `.nam` file as an offline graph: silence, then the sound, through the layers."""
 
 import numbers
 from pathlib import Path
@@ -35,7 +35,7 @@ def _play(model: Model, sound: Traced) -> Traced:
     ports, frames = model.ports, sound.shape[0]
     with origin("prewarm"):
         x = sound if ports.inputs == 1 else sound.transpose()
-        # Linear looks back further than it prewarms, and its history starts as after silence.
+        # Only Linear looks back further than it prewarms, and its history starts as silence.
         silence = max(ports.prewarm, ports.lookback)
         x = pad_axis(x.reshape((1, ports.inputs, frames)), FRAMES, silence, 0)
     y = model(x)

@@ -40,12 +40,13 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class Conv:
-    """Unpadded, with the oldest tap first."""
+    """With the oldest tap first. Its result is shorter by `lookback`, unless it `is_padded`."""
 
     weight: Array
     bias: Array | None
     dilation: int = 1
     groups: int = 1
+    is_padded: bool = False
 
     @property
     def inputs(self) -> int:
@@ -66,7 +67,8 @@ class Conv:
     def __call__(self, x: Traced) -> Traced:
         weight = parameter(np.ascontiguousarray(self.weight))
         bias = None if self.bias is None else parameter(self.bias)
-        return conv(x, weight, bias, dilations=[self.dilation], groups=self.groups)
+        pads = [(self.lookback if self.is_padded else 0, 0)]
+        return conv(x, weight, bias, dilations=[self.dilation], pads=pads, groups=self.groups)
 
 
 def read_conv(
@@ -88,7 +90,7 @@ def read_conv(
                 f"both {inputs} inputs and {outputs} outputs"
             )
     weight = weights.take(outputs, inputs // count, taps)
-    return Conv(weight, weights.take(outputs) if bias else None, dilation, count)
+    return Conv(weight, weights.take(outputs) if bias else None, dilation, count, weights.are_padded)
 
 
 def total_lookback(config: Field, convs: Sequence[Conv]) -> int:

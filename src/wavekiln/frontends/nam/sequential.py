@@ -23,7 +23,7 @@ class Sequential:
 
 
 def in_sequence(field: Field, models: Sequence[Model]) -> Sequential:
-    """`field` is the list that the models were read from."""
+    """The models pad their own convolutions. `field` is the list that they were read from."""
     ports = [model.ports for model in models]
     for index, (before, after) in enumerate(itertools.pairwise(ports), 1):
         if before.outputs != after.inputs:
@@ -33,4 +33,4 @@ def in_sequence(field: Field, models: Sequence[Model]) -> Sequential:
             )
     lookback, prewarm = sum(x.lookback for x in ports), sum(x.prewarm for x in ports)
     limits.check_limit(f"{field.path} need", lookback, "past frames", limits.LOOKBACK)
-    return Sequential(Ports(ports[0].inputs, ports[-1].outputs, lookback, prewarm), tuple(models))
+    return Sequential(Ports(ports[0].inputs, ports[-1].outputs, 0, prewarm), tuple(models))

@@ -10,7 +10,8 @@ from wavekiln.ir import Array
 
 
 class Weights:
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Field, are_padded: bool) -> None:
+        self.are_padded = are_padded  # This says how convolutions with these weights start.
         self.path = field.path
         self.numbers = field.numbers()
         self.taken = 0
