@@ -36,11 +36,14 @@ def lilv(program, plugin, *arguments):
 
 @pytest.fixture(scope="module")
 def host(plugin, tmp_path_factory):
+    return built_host(plugin, tmp_path_factory.mktemp("host"), "gcc", FLAGS)
+
+
+def built_host(plugin, folder, compiler, flags):
     """Built from the sources that lie beside the plug-in."""
     require("lv2_validate")  # which comes with LV2's headers
-    folder = tmp_path_factory.mktemp("host")
     sources = [*plugin.glob("*.c"), Path(__file__).with_name("host.c")]
-    subprocess.run([require("gcc"), *FLAGS.split(), *sources], cwd=folder, check=True)
+    subprocess.run([require(compiler), *flags.split(), *sources], cwd=folder, check=True)
 
     def run(sound, settings, rate=48000, in_place=False, weights=plugin, status=0):
         sound.astype(np.float32).tofile(folder / "in.f32")
@@ -97,6 +100,14 @@ def test_wild_controls_and_samples_are_tamed(host):
     wild[100], tame[100] = (np.nan, -np.inf), 0
     sound, _, _ = host(wild, ["inf", "nan", 0.5, -1.6, 0.2])
     assert_close(sound, played(tame, [10, 0.5, 0.5, -2, 1]), 1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_they_are_also_tamed_under_fast_math(plugin, tmp_path, compiler):
+    test_wild_controls_and_samples_are_tamed(
+        built_host(plugin, tmp_path, compiler, "-O3 -ffast-math")
+    )
 
 
 @pytest.mark.parametrize("rate", [8000, 44100, 47999, 96000, 192000])

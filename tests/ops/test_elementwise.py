@@ -148,7 +148,7 @@ def test_threads(rng):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda a: ops.cumsum(ops.add(a, a)), arrays))
     for a, result in zip(arrays, results, strict=True):
-        assert_same(result, np.cumsum(a + a))
+        assert_same(result, np.cumsum(a + a, dtype=np.float64).astype(np.float32))
 
 
 A = np.zeros((2, 3), np.float32)

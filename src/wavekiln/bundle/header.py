@@ -9,7 +9,8 @@ from wavekiln.codegen.syntax import comment
 
 def common_sources(manifest: Manifest) -> dict[str, str]:
     """Only the parts of the runtime that the model needs."""
-    parts = ["interface.h", "hosted.h", "program.h", "runtime.c", "tensors.c", "monitor.c"]
+    parts = ["interface.h", "hosted.h", "floats.h", "program.h"]
+    parts += ["runtime.c", "tensors.c", "monitor.c"]
     parts += ["stream.c", "history.c"] if manifest.block else ["offline.c"]
     if len(manifest.targets) > 1:
         parts.append("processor.h")

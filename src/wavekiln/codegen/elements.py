@@ -101,6 +101,8 @@ class ElementWriter:
             ):
                 total = self.value(rest, point, as_vector)
                 return self.combined("add", total, term, point, as_vector)
+            case Apply("eq", (x, y)) if x == y and x.dtype.kind == "f":
+                return self.call("is_number", x.dtype, [self.value(x, point, as_vector)], as_vector)
             case Apply(
                 "max" | "min", (Literal(text) as bound, x) | (x, Literal(text) as bound)
             ) if as_vector and text != "nan":

@@ -4,16 +4,17 @@ A convolution, a matrix product, a pooling and a plain copy differ only in their
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 from wavekiln.codegen import spelling, syntax
 from wavekiln.codegen.elements import ElementWriter, Point
-from wavekiln.codegen.loops import Places, tiled_loop
+from wavekiln.codegen.loops import Places, Tile, tiled_loop
 from wavekiln.codegen.routines import Routine
 from wavekiln.primitives.reduction import identity
 from wavekiln.schedule.buffers import Buffer
 from wavekiln.schedule.formulas import (
+    FLOAT32,
     Access,
     Formula,
     Literal,
@@ -22,7 +23,7 @@ from wavekiln.schedule.formulas import (
     byte_factors,
     reductions,
 )
-from wavekiln.symbolic import Dim
+from wavekiln.symbolic import Dim, product
 
 # A last reduced axis this short, such as a filter's taps, is written out instead of looped over.
 MOST_UNROLLED_STEPS = 8
@@ -70,6 +71,7 @@ class _Sum:
     point: Point
     partials: list[str]
     is_vector: bool
+    carried: str | None = None  # what a long sum has taken out of its partial sums
 
 
 class _KernelWriter:
@@ -82,6 +84,7 @@ class _KernelWriter:
         summed = (x for part in reductions(self.kernel.value) for x in accesses(part.body))
         self.panel = next((x for x in summed if self.tiling.prefetch and axis in x.axes), None)
         self.ahead = ""
+        self.steps = ""  # counts the steps of a long sum since its last carry
 
     def write_loops(self, axis: int, tile: list[Point]) -> None:
         if axis == self.rank:
@@ -122,7 +125,10 @@ class _KernelWriter:
     def loop(self, axis: int, length: Dim, unit: int, width: int) -> Iterator[Places]:
         strip = self.tiling.strip if axis == self.tiling.strip_axis else 0
         index = f"{'i' if axis < self.rank else 'k'}{axis}"
-        for corner, places in tiled_loop(self.code, index, length, unit, width, strip):
+        return self.placed(axis, tiled_loop(self.code, index, length, unit, width, strip))
+
+    def placed(self, axis: int, tiles: Iterator[Tile]) -> Iterator[Places]:
+        for corner, places in tiles:
             self.elements.corner[axis] = corner
             with self.elements.scope():
                 yield places
@@ -147,8 +153,12 @@ class _KernelWriter:
         places = {(part, point.along(part.axes)): point for point in tile for part in together}
         with self.elements.scope():
             sums = [self.start_sum(part, point) for (part, _), point in places.items()]
+        stretch = self.tiling.stretch
+        is_long = stretch and not _is_within(product(together[0].extents), stretch)
         if together[0].span:
             self.write_block_list(sums)
+        elif is_long and any(part.is_rounded_sum for part in together):
+            self.write_sums_of_any_length(sums)
         else:
             self.write_reduced_loops(self.rank, sums)
         for place, total in zip(places, sums, strict=True):
@@ -166,6 +176,35 @@ class _KernelWriter:
             for start in (starts if self.is_horizontal else [part.initial, *starts[1:]])
         ]
         return _Sum(part, point, partials, is_vector)
+
+    def write_sums_of_any_length(self, sums: list[_Sum]) -> None:
+        """Short runs get loops of their own, in which no totals compete for registers."""
+        terms = product(sums[0].reduction.extents)
+        if isinstance(terms, int) or self.tiling.is_general:
+            self.write_long_sums(sums)
+            return
+        most = self.tiling.stretch * (self.tiling.lanes if self.is_horizontal else 1)
+        with self.code.block(f"if ({syntax.dim(terms, str)} <= {most})"):
+            self.write_reduced_loops(self.rank, sums)
+        with self.code.block("else"):
+            self.write_long_sums(sums)
+
+    def write_long_sums(self, sums: list[_Sum]) -> None:
+        elements, long_sums = self.elements, []
+        for total in sums:
+            part, carried = total.reduction, None
+            if part.is_rounded_sum:
+                zero = elements.expression(_neutral(part), total.point, total.is_vector)
+                c_type = spelling.register_type(part.dtype, total.is_vector)
+                carried = elements.variable("total", c_type, zero)
+            long_sums.append(replace(total, carried=carried))
+        self.steps = elements.variable("steps", "ptrdiff_t", "0")
+        self.write_reduced_loops(self.rank, long_sums)
+        for total in long_sums:
+            if total.carried:
+                operands = [total.partials[0], total.carried]
+                whole = elements.call("add", FLOAT32, operands, total.is_vector)
+                self.code.add(f"{total.partials[0]} = {whole};")
 
     def write_block_list(self, sums: list[_Sum]) -> None:
         """The first reduced axis runs over this row's stretch of a list of non-zero blocks."""
@@ -186,14 +225,14 @@ class _KernelWriter:
         extents = sums[0].reduction.extents
         length = extents[axis - self.rank]
         if axis + 1 < self.rank + len(extents):
-            for _ in self.loop(axis, length, 1, 1):
+            for _ in self.summing_loop(axis, sums, 1, 1):
                 self.write_reduced_loops(axis + 1, sums)
             return
         if self.tiling.slide:
             self.write_sliding_terms(axis, cast(int, length), sums)
             return
         unit = self.tiling.lanes if self.is_horizontal else self.tiling.width(axis)
-        for places in self.loop(axis, length, unit, unit * self.unrolled(length, unit, sums)):
+        for places in self.summing_loop(axis, sums, unit, unit * self.unrolled(length, unit, sums)):
             if self.ahead and self.panel in accesses(sums[0].reduction.body):
                 self.code.add(f"WK_PREFETCH({self.ahead} += {self.tiling.prefetch * len(places)});")
             for step, (offset, lanes) in enumerate(places):
@@ -202,6 +241,27 @@ class _KernelWriter:
                     for total in sums:
                         partial = total.partials[step % len(total.partials)]
                         self.add_term(total, partial, total.point.moved(axis, offset, lanes))
+
+    def summing_loop(self, axis: int, sums: list[_Sum], unit: int, width: int) -> Iterator[Places]:
+        """A loop over a reduced axis. The innermost long one of a long sum runs in stretches."""
+        length, *inner = sums[0].reduction.extents[axis - self.rank :]
+        taps, stretch = product(inner), self.tiling.stretch
+        is_cut = _is_within(taps, stretch) and not _is_within(length * taps, stretch)
+        if not (is_cut and any(total.carried for total in sums)):
+            yield from self.loop(axis, length, unit, width)
+            return
+        count, span = syntax.dim(length, str), stretch // cast(int, taps) * width
+        with self.code.block(f"for (ptrdiff_t from = 0; from < {count}; from += {span})"):
+            tiles = tiled_loop(self.code, f"k{axis}", length, unit, width, span, "from")
+            yield from self.placed(axis, tiles)
+            passes = f"((ptrdiff_t)i64_min({count} - from, {span}) + {width - 1}) / {width}"
+            with self.code.block(f"if (({self.steps} += {passes}) >= {span // width})"):
+                self.code.add(f"{self.steps} = 0;")
+                for total in (x for x in sums if x.carried):
+                    for partial in total.partials:
+                        operands = [f"&{total.carried}", partial]
+                        lost = self.elements.call("carry", FLOAT32, operands, total.is_vector)
+                        self.code.add(f"{partial} = {lost};")
 
     def unrolled(self, length: Dim, unit: int, sums: list[_Sum]) -> int:
         """Steps per pass of the innermost loop."""
@@ -252,6 +312,10 @@ def _is_contiguous(formula: Formula) -> bool:
     if not isinstance(formula, Access) or not formula.buffer or formula.tile_strides:
         return False
     return not formula.lookups and formula.pattern.strides[-1] == 1
+
+
+def _is_within(dim: Dim, limit: int) -> bool:
+    return isinstance(dim, int) and dim <= limit
 
 
 def _neutral(part: Reduction) -> Literal:

@@ -12,11 +12,17 @@ Tile: TypeAlias = tuple[int | str, Places]  # its corner: a number, or C
 
 
 def tiled_loop(
-    code: syntax.Code, index: str, length: Dim, unit: int, width: int, strip: int = 0
+    code: syntax.Code,
+    index: str,
+    length: Dim,
+    unit: int,
+    width: int,
+    strip: int = 0,
+    first: str = "strip",
 ) -> Iterator[Tile]:
     """Opens the loop over whole tiles, then what covers the rest; each yield is inside one.
 
-    With `strip`, they cover that many positions from the variable of the same name.
+    With `strip`, they cover that many positions from the variable `first`.
     """
     rest, count = length % width, syntax.dim(length, str)
     whole = length - rest if isinstance(rest, int) else f"{count} - {count} % {width}"
@@ -24,12 +30,12 @@ def tiled_loop(
     if whole == width and not strip:
         yield 0, _places(width, unit)
     elif whole != 0:
-        start, inside = ("strip", f" && {index} < strip + {strip}") if strip else ("0", "")
+        start, inside = (first, f" && {index} < {first} + {strip}") if strip else ("0", "")
         head = f"for (ptrdiff_t {index} = {start}; {index} < {end}{inside}; {index} += {width})"
         with code.block(head):
             yield index, _places(width, unit)
     if rest != 0 and strip:
-        with code.block(f"if (strip + {strip} >= {count})"):
+        with code.block(f"if ({first} + {strip} >= {count})"):
             yield from _rest(code, index, length, unit, width)
     elif rest != 0:
         yield from _rest(code, index, length, unit, width)

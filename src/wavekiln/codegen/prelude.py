@@ -53,7 +53,8 @@ def prelude(target: Target, code: str) -> str:
 
 def _target_macros(target: Target) -> str:
     features = ",".join(target.compiler_features)
-    attribute = f'#if WK_GNU\n#define WK_KERNEL __attribute__((target("{features}")))\n#else\n'
+    enabling = f'__attribute__((target(WK_ENABLE "{features}")))'
+    attribute = f"#if WK_GNU\n#define WK_KERNEL {enabling}\n#else\n"
     kernel = f"{attribute}#define WK_KERNEL\n#endif" if features else "#define WK_KERNEL"
     return (
         f"#ifndef WK_KERNEL\n{kernel}\n#endif\n"

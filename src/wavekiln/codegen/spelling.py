@@ -9,15 +9,7 @@ from wavekiln.ir import DType
 from wavekiln.schedule.formulas import Literal
 from wavekiln.symbolic import Dim
 
-_FLOAT_OPERATORS = {
-    "add": "+",
-    "sub": "-",
-    "mul": "*",
-    "div": "/",
-    "eq": "==",
-    "lt": "<",
-    "le": "<=",
-}
+_FLOAT_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 _WRAPPING_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
 _BOOL_SPELLINGS = {"and": "{} & {}", "or": "{} | {}", "xor": "{} ^ {}", "min": "{} & {}",
                    "max": "{} | {}", "not": "!{}"}  # fmt: skip

@@ -154,6 +154,11 @@ class Reduction(_Tree):
         return self.body.dtype
 
     @property
+    def is_rounded_sum(self) -> bool:
+        """Whether it adds in single precision."""
+        return self.function == "add" and self.dtype in (FLOAT32, FLOAT16)
+
+    @property
     def children(self) -> tuple[Formula, ...]:
         return (*self.span, self.initial, self.body)
 

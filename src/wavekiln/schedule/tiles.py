@@ -21,6 +21,7 @@ class Tiling:
     strip_axis: int | None = None  # all vectors pass over one strip of it while that is cached
     strip: int = 0
     prefetch: int = 0  # bytes of the next vectors' weights to ask for in each step of a sum
+    stretch: int = 0  # steps after which a long sum carries its partial sums over to a total
     is_general: bool = False  # the code takes any lengths, so that layers can share it
 
     def width(self, axis: int) -> int:

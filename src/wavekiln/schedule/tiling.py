@@ -20,15 +20,35 @@ from wavekiln.schedule.packing import can_pack
 from wavekiln.schedule.profiles import sites
 from wavekiln.schedule.steps import Kernel
 from wavekiln.schedule.tiles import QUAD, Tiling
-from wavekiln.symbolic import Dim, Shape
+from wavekiln.symbolic import Dim, Shape, bounds, ceil_divide, product
 from wavekiln.tensor import Pattern
 
 # The one tile of small code.
 GENERAL_VECTORS, GENERAL_ROWS = 2, 4
+# Weights differ in sign and size, so the rounding errors of their sums mostly cancel.
+STRETCH, MOST_PLAIN_STEPS, MOST_PLAIN_WEIGHTED_STEPS = 256, 1024, 8192
 
 
 def tile(kernel: Kernel, machine: Machine, is_small: bool = False) -> Kernel:
-    kernel = _in_memory_order(kernel)
+    kernel = _in_registers(_in_memory_order(kernel), machine, is_small)
+    if any(_would_drift(part, kernel.tiling) for part in reductions(kernel.value)):
+        return replace(kernel, tiling=replace(kernel.tiling, stretch=STRETCH))
+    return kernel
+
+
+def _would_drift(part: Reduction, tiling: Tiling) -> bool:
+    """Whether one partial sum may take so many terms that its rounding errors pile up."""
+    if not part.is_rounded_sum or part.span:
+        return False
+    *outer, last = part.extents
+    is_horizontal = tiling.vector_axis is not None and tiling.vector_axis >= part.rank
+    width = tiling.vectors * tiling.lanes if is_horizontal else tiling.chains
+    has_weights = any(x.buffer and x.buffer.role is Role.WEIGHT for x in accesses(part.body))
+    steps = bounds(product(outer) * ceil_divide(last, width))[1]
+    return steps > (MOST_PLAIN_WEIGHTED_STEPS if has_weights else MOST_PLAIN_STEPS)
+
+
+def _in_registers(kernel: Kernel, machine: Machine, is_small: bool) -> Kernel:
     best = min(estimates(kernel, machine), key=lambda option: _cycles(kernel, option))
     tiling = _general(kernel, best.tiling) if is_small else best.tiling
     rank = len(kernel.dims)

@@ -1,7 +1,7 @@
 /* Roots, exponentials and logarithms in float64. These favour plain series over speed. */
 
-WK_INLINE double f64_infinity(void) { return f64_from_bits((uint64_t)0x7FF0 << 48); }
-WK_INLINE double f64_nan(void) { return f64_from_bits((uint64_t)0x7FF8 << 48); }
+WK_INLINE double f64_infinity(void) { return f64_from_unseen_bits((uint64_t)0x7FF0 << 48); }
+WK_INLINE double f64_nan(void) { return f64_from_unseen_bits((uint64_t)0x7FF8 << 48); }
 WK_INLINE double f64_power_of_two(int n) { return f64_from_bits((uint64_t)(n + 1023) << 52); }
 
 /* Splits a positive finite x into 2^exponent and a mantissa in [1, 2). */

@@ -12,6 +12,25 @@ WK_INLINE real real_from_bits(real_bits bits) {
     return both.number;
 }
 
+WK_INLINE real real_from_unseen_bits(real_bits bits) {
+    WK_UNSEEN real_bits copy = bits;
+    return real_from_bits(copy);
+}
+
+WK_INLINE int real_is_number(real x) {
+    WK_UNSEEN real_bits bits = real_to_bits(x);
+    return WK_ASSUMES_FINITE ? bits << 1 <= (real_bits)-1 << (sizeof x == 4 ? 24 : 53) : x == x;
+}
+
+/* A compiler that assumes finite numbers may let a comparison with NaN hold. */
+WK_INLINE int real_are_ordered(real a, real b) {
+    return !WK_ASSUMES_FINITE || (real_is_number(a) && real_is_number(b));
+}
+
+WK_INLINE int real_eq(real a, real b) { return a == b && real_are_ordered(a, b); }
+WK_INLINE int real_lt(real a, real b) { return a < b && real_are_ordered(a, b); }
+WK_INLINE int real_le(real a, real b) { return a <= b && real_are_ordered(a, b); }
+
 WK_INLINE real real_abs(real x) { return real_from_bits(real_to_bits(x) << 1 >> 1); }
 
 WK_INLINE real real_copysign(real magnitude, real sign) {
@@ -19,8 +38,8 @@ WK_INLINE real real_copysign(real magnitude, real sign) {
     return real_from_bits(real_to_bits(real_abs(magnitude)) | sign_bit);
 }
 
-WK_INLINE real real_max(real a, real b) { return a > b || a != a ? a : b; }
-WK_INLINE real real_min(real a, real b) { return a < b || a != a ? a : b; }
+WK_INLINE real real_max(real a, real b) { return real_lt(b, a) || !real_is_number(a) ? a : b; }
+WK_INLINE real real_min(real a, real b) { return real_lt(a, b) || !real_is_number(a) ? a : b; }
 
 WK_INLINE real real_rint(real x) {
     /* From here on every number is an integer, so adding it rounds. */

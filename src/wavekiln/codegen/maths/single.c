@@ -1,7 +1,7 @@
 /* The float32 functions that have no vector form, and conversions to and from half precision. */
 
-WK_INLINE float f32_infinity(void) { return f32_from_bits(0x7F800000u); }
-WK_INLINE float f32_nan(void) { return f32_from_bits(0x7FC00000u); }
+WK_INLINE float f32_infinity(void) { return f32_from_unseen_bits(0x7F800000u); }
+WK_INLINE float f32_nan(void) { return f32_from_unseen_bits(0x7FC00000u); }
 
 /* On most systems __builtin_sqrtf calls libm to set errno. */
 WK_INLINE float f32_sqrt(float x) {

@@ -1,8 +1,21 @@
 /* The float32 functions that models spend time in. Each is compiled twice: as v_* over the
    target's layer, and as f32_* over the portable one. */
 
+WK_VECTOR vmask v_is_number(vfloat x) {
+    WK_UNSEEN vfloat copy = x;
+    return v_eq(x, copy);
+}
+
 WK_VECTOR vfloat v_clamp(float low, float high, vfloat x) {
     return v_at_most(v_splat(high), v_at_least(v_splat(low), x));
+}
+
+/* Adds a partial sum to the total, and returns what rounding left out, for the next partial sum. */
+WK_VECTOR vfloat v_carry(vfloat *total, vfloat partial) {
+    vfloat sum = v_add(*total, partial), share = v_sub(sum, *total);
+    vfloat lost = v_add(v_sub(*total, v_sub(sum, share)), v_sub(partial, share));
+    *total = sum;
+    return v_where(v_is_number(lost), lost, v_splat(0.0f));
 }
 
 /* With fused multiply-adds, the fitted y first reaches exactly 1 where x is clamped to its limit.

@@ -47,6 +47,21 @@ int (memcmp)(const void *, const void *, size_t);
 #define WK_UNROLL
 #endif
 
+/* A compiler that assumes finite numbers must not see where NaN and infinity come from. */
+#ifdef WK_ASSUMES_FINITE
+#define WK_UNSEEN volatile
+#else
+#define WK_ASSUMES_FINITE 0
+#define WK_UNSEEN const
+#endif
+
+/* What goes before a feature in the `target` attribute. */
+#if defined(__aarch64__) && !defined(__clang__)
+#define WK_ENABLE "+"
+#else
+#define WK_ENABLE ""
+#endif
+
 #define WK_VECTOR WK_INLINE WK_KERNEL
 #define WK_VECTOR_CALL WK_CALL WK_KERNEL
 #define WK_VECTOR_RARE WK_RARE WK_KERNEL

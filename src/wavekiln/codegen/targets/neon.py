@@ -108,7 +108,18 @@ _DOT_OPERATIONS = {
     "vquads": "typedef int8x16_t vquads;",
     "q_load": "vld1q_s8(p)",
     "q_splat": "vreinterpretq_s8_s32(i_splat(wk_quad(p)))",
-    "i_dot": "vdotq_s32(sum, data, weights)",
+    "i_dot": r"""
+#if defined(__ARM_FEATURE_DOTPROD) || !WK_GNU || (defined(__clang__) && __clang_major__ >= 17)
+    return vdotq_s32(sum, data, weights);
+#else
+    /* This encodes sdot. GCC and its assembler offer it only under an architecture that would
+       replace the user's, and older Clang hides the intrinsic. */
+    __asm__(".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,"
+            "16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n .set .Lwk_v\\n, \\n\n .endr\n"
+            ".inst 0x4E809400 + (.Lwk_%2 << 16) + (.Lwk_%1 << 5) + .Lwk_%0"
+            : "+w"(sum) : "w"(data), "w"(weights));
+    return sum;
+#endif""",
 }
 
 NEON = Target(
@@ -127,7 +138,7 @@ NEON_DOT = replace(
     NEON,
     name="neon-dot",
     operations=_OPERATIONS | _DOT_OPERATIONS,
-    compiler_features=("arch=armv8.2-a+dotprod",),
+    compiler_features=("dotprod",),
     cpu_features=("ASIMDDP",),
     has_byte_dot=True,
 )

@@ -1,11 +1,10 @@
 /* What every host's adapter needs: its controls as knobs, and its channels as frames. */
-#include <float.h>
-
 #include "model.h"
+#include "model_floats.h"
 
 /* Hosts may send any number, or leave a control unconnected. */
 static inline float wk_setting(const float *control, float low, float high, float standard) {
-    if (!control || *control != *control) return standard;
+    if (!control || wk_is_nan(control)) return standard;
     return *control < low ? low : *control > high ? high : *control;
 }
 
@@ -15,8 +14,8 @@ static inline int32_t wk_nearest(double value) { return (int32_t)(value + (value
 static inline void wk_interleave(float *frames, const float *const *channels, size_t first, size_t count) {
     for (size_t channel = 0; channel < MODEL_CHANNELS; channel++) {
         for (size_t i = 0; i < count; i++) {
-            const float sample = channels[channel][first + i];
-            frames[i * MODEL_CHANNELS + channel] = sample >= -FLT_MAX && sample <= FLT_MAX ? sample : 0;
+            const float *sample = &channels[channel][first + i];
+            frames[i * MODEL_CHANNELS + channel] = wk_is_finite(sample) ? *sample : 0;
         }
     }
 }

@@ -90,7 +90,9 @@ def read_conv(
                 f"both {inputs} inputs and {outputs} outputs"
             )
     weight = weights.take(outputs, inputs // count, taps)
-    return Conv(weight, weights.take(outputs) if bias else None, dilation, count, weights.are_padded)
+    return Conv(
+        weight, weights.take(outputs) if bias else None, dilation, count, weights.are_padded
+    )
 
 
 def total_lookback(config: Field, convs: Sequence[Conv]) -> int:

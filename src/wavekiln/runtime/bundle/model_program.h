@@ -2,6 +2,7 @@
 #ifndef MODEL_PROGRAM_H
 #define MODEL_PROGRAM_H
 
+#include "model_floats.h"
 #include "model_interface.h"
 
 /* Declared here because a freestanding compiler has no <string.h>. */

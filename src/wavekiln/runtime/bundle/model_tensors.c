@@ -92,7 +92,8 @@ static float distance(int32_t variant, float size) {
 wk_status model_select_size(model_t *self, float size) {
     int32_t first, best;
     if (!self) return WK_NULL_POINTER;
-    if (!(size >= 0 && size <= 1)) return wk_stop(&self->run, WK_OUT_OF_RANGE, "a size must be from 0 to 1");
+    if (wk_is_nan(&size) || size < 0 || size > 1)
+        return wk_stop(&self->run, WK_OUT_OF_RANGE, "a size must be from 0 to 1");
     best = first = self->variant - self->variant % BUNDLE.per_target + self->variant % BUNDLE.per_size;
     for (int32_t other = first; other < first + BUNDLE.per_target; other += BUNDLE.per_size)
         if (distance(other, size) < distance(best, size)) best = other;
