@@ -184,4 +184,4 @@ def test_int8_activations_load_in_onnx_runtime_at_late_opsets(opset):
     text = "(float[2, 3, 4] x) => (float[18] y) { a = MatMul(x, w)  y = Reshape(a, flat) }"
     source = parse(text, w=noise(4, 3), flat=np.array([18]))
     source.opset_import[0].version = opset
-    check(source, {"x": noise(1, 2, 3, 4)}, activations="int8")
+    check(source, noise(1, 2, 3, 4), activations="int8")

@@ -22,9 +22,7 @@ def prewarm(model, size=1.0):
         case "SlimmableContainer":
             return prewarm(_submodel(config, size))
         case "Sequential":
-            # The player's rounding to whole blocks lets a short impulse response settle too.
-            taps = sum(each["config"].get("receptive_field", 0) for each in config["models"])
-            return max(taps + _settling(config["models"]), sum(map(prewarm, config["models"])))
+            return sum(map(prewarm, config["models"]))
         case "LSTM":
             return int((model.get("sample_rate") or 48000) // 2)
         case "ConvNet":
@@ -38,10 +36,6 @@ def prewarm(model, size=1.0):
         head = _stack_head(stack)
         frames += (head["kernel_size"] - 1) * head.get("head_dilation", 1)
     return frames + sum(taps - 1 for taps in (config.get("head") or {}).get("kernel_sizes", ()))
-
-
-def _settling(models):
-    return sum(prewarm(model) for model in models if model["architecture"] != "LSTM")
 
 
 def _run(model, x, size=1.0):

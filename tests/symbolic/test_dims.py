@@ -104,3 +104,21 @@ def test_bounds_stay_exact_beyond_the_precision_of_floats(value):
         value * 3 // 2,
         (value + 1) * 3 // 2,
     )
+
+
+def test_spellings_of_one_length_are_equal():
+    time = TIME.dim
+    assert -(-time // 3) == (time + 2) // 3
+    assert time + -time % 16 == (time + 15) // 16 * 16
+    assert dim_max(2 * time + 3, 7) == 2 * dim_max(time, 2) + 3
+    assert dim_max(dim_max(time, 4) - 1, 5) == dim_max(time - 1, 5)
+
+
+def test_a_deep_stack_of_strides_stays_small():
+    length = TIME.dim
+    for _ in range(12):
+        length = dim_max(-(-(length - 8) // 4) + 1, 1)
+    assert length.atom_count <= 3
+    for _ in range(12):
+        length = (length + -length % 5) // 5
+    assert length.atom_count <= 3

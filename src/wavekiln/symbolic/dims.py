@@ -10,11 +10,12 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Integral
 from typing import Literal, TypeAlias
 
 Interval: TypeAlias = tuple[float, float]  # integers, or infinite
+Kind: TypeAlias = Literal["min", "max"]
 _serials = itertools.count(1)
 
 
@@ -52,7 +53,7 @@ class Quotient:
 
 @dataclass(frozen=True)
 class Extreme:
-    kind: Literal["min", "max"]
+    kind: Kind
     first: Dim
     second: Dim
 
@@ -70,6 +71,32 @@ class Expression:
     """A sum of products of atoms, highest degree first."""
 
     terms: Terms
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[type[Expression], tuple[Terms]]:
+        return Expression, (self.terms,)  # Another process hashes names differently.
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.terms)
+
+    @cached_property
+    def atom_count(self) -> int:
+        """How many atoms it takes to write this out."""
+        atoms = [atom for monomial, _ in self.terms for atom in monomial]
+        operands = (x for atom in atoms for x in operands_of(atom) if isinstance(x, Expression))
+        return len(atoms) + sum(x.atom_count for x in operands)
+
+    @cached_property
+    def symbols(self) -> tuple[Symbol, ...]:
+        """Each once, in a fixed order."""
+        found: list[Symbol] = []
+        for atom in (atom for monomial, _ in self.terms for atom in monomial):
+            found += [atom] if isinstance(atom, Symbol) else []
+            found += (s for x in operands_of(atom) if isinstance(x, Expression) for s in x.symbols)
+        return tuple(dict.fromkeys(found))
 
     @property
     def symbol(self) -> Symbol | None:
@@ -141,6 +168,13 @@ class Expression:
 Dim: TypeAlias = int | Expression
 Shape: TypeAlias = tuple[Dim, ...]
 _OPERANDS = (Expression, int, Integral)  # anything else, such as a tensor, handles the operation
+
+
+def operands_of(atom: Atom) -> tuple[Dim, ...]:
+    match atom:
+        case Quotient(first, second) | Extreme(_, first, second):
+            return first, second
+    return ()
 
 
 def product(dims: Iterable[Dim]) -> Dim:
@@ -268,6 +302,13 @@ def _floor_divide(dividend: Dim, divisor: Dim) -> Dim:
         return _from_atom(Quotient(dividend, divisor)) if exact is None else exact
     if divisor <= 0:
         return _floor_divide(-dividend, -divisor) if divisor else 0
+    if isinstance(dividend, Expression) and divisor > 1:
+        # A ceiling has one form, whether it is written with a negation or with an addition.
+        if all(factor < 0 for atoms, factor in dividend.terms if atoms):
+            return -((divisor - 1 - dividend) // divisor)
+        if sides := _constant_extreme(dividend):
+            kind, variable, constant = sides
+            return _PICKS[kind](variable // divisor, constant // divisor)
     whole = _from_terms((atoms, factor // divisor) for atoms, factor in _terms(dividend))
     rest = dividend - whole * divisor
     if isinstance(rest, int):
@@ -300,8 +341,33 @@ def _divide_exactly(dividend: Dim, divisor: Expression) -> Dim | None:
     return quotient
 
 
-def _extreme(kind: Literal["min", "max"], first: Dim, second: Dim) -> Dim:
-    return _from_atom(Extreme(kind, *sorted((first, second), key=str)))
+def _extreme(kind: Kind, first: Dim, second: Dim) -> Dim:
+    """A bound that is a constant comes first, and sheds what the other side adds or scales by."""
+    if isinstance(second, int):
+        first, second = second, first
+    if not isinstance(first, int) or isinstance(second, int):
+        return _from_atom(Extreme(kind, *sorted((first, second), key=_dim_order)))
+    if (sides := _constant_extreme(second)) and sides[0] == kind:
+        return _PICKS[kind](sides[1], _PICKS[kind](first, sides[2]))
+    offset = sum(factor for atoms, factor in second.terms if not atoms)
+    scale = math.gcd(first - offset, *(factor for atoms, factor in second.terms if atoms))
+    variable = _from_terms((atoms, factor // scale) for atoms, factor in second.terms if atoms)
+    return _from_atom(Extreme(kind, (first - offset) // scale, variable)) * scale + offset
+
+
+def _constant_extreme(dim: Expression) -> tuple[Kind, Dim, int] | None:
+    """`dim` as the extreme of an expression and a constant, if it is one."""
+    (atoms, factor), *rest = dim.terms
+    match atoms, rest:
+        case (Extreme(kind, int(bound), variable),), [] | [((), _)]:
+            offset = rest[0][1] if rest else 0
+            opposite: Kind = "min" if kind == "max" else "max"
+            sides = variable * factor + offset, bound * factor + offset
+            return kind if factor > 0 else opposite, *sides
+    return None
+
+
+_PICKS = {"min": dim_min, "max": dim_max}
 
 
 def _terms(dim: Dim) -> Terms:
@@ -329,13 +395,12 @@ def _from_terms(terms: Iterable[tuple[Monomial, int]]) -> Dim:
 def _atom_order(atom: Atom) -> tuple[object, ...]:
     if isinstance(atom, Symbol):
         return (1, atom.name, atom.serial)
-    kind, operands = (
-        ("//", (atom.dividend, atom.divisor))
-        if isinstance(atom, Quotient)
-        else (atom.kind, (atom.first, atom.second))
-    )
-    keys = [[([_atom_order(a) for a in atoms], f) for atoms, f in _terms(x)] for x in operands]
-    return (0, kind, keys)
+    kind = "//" if isinstance(atom, Quotient) else atom.kind
+    return (0, kind, [_dim_order(x) for x in operands_of(atom)])
+
+
+def _dim_order(dim: Dim) -> list[tuple[list[tuple[object, ...]], int]]:
+    return [([_atom_order(atom) for atom in atoms], factor) for atoms, factor in _terms(dim)]
 
 
 def _bracketed(dim: Dim) -> str:

@@ -9,15 +9,9 @@ Bindings: TypeAlias = Mapping[Symbol, Dim]
 
 
 def symbols_in(*dims: Dim) -> Iterator[Symbol]:
-    """Every occurrence, in a fixed order."""
+    """In a fixed order, once for each dim that they occur in."""
     for dim in dims:
-        for atoms, _ in () if isinstance(dim, int) else dim.terms:
-            for atom in atoms:
-                match atom:
-                    case Symbol():
-                        yield atom
-                    case Quotient(first, second) | Extreme(_, first, second):
-                        yield from symbols_in(first, second)
+        yield from () if isinstance(dim, int) else dim.symbols
 
 
 def substitute(dim: Dim, bindings: Bindings) -> Dim:
