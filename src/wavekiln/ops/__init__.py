@@ -8,6 +8,7 @@ import operator as _python
 
 from wavekiln.operators import activations as _activations
 from wavekiln.operators import arithmetic as _arithmetic
+from wavekiln.operators import filters as _filters
 from wavekiln.operators import products as _products
 from wavekiln.operators import shapes as _shapes
 from wavekiln.operators.public import arranging as _arranging
@@ -143,6 +144,9 @@ stft = _program("stft", _spectra.stft, window=_Role.ARRAY)
 istft = _program(
     "istft", _spectra.istft, takes_complex=True, window=_Role.ARRAY, length=_Role.SIZES
 )
+
+# Filters
+lfilter = _program("lfilter", _filters.lfilter, a=_Role.ARRAY, x=_Role.ARRAY)
 
 # Activations
 relu = _elementwise("relu", _activations.relu)
