@@ -1,8 +1,10 @@
 """Draws offline networks from the operators that stream. Tensors are [1, channels, time, ...]."""
 
+import types
 from fractions import Fraction
 
 import numpy as np
+from streaming.forms import FORMS
 
 from wavekiln.operators import arithmetic, pooling, recurrent, resampling, shapes
 from wavekiln.operators.convolution import conv
@@ -21,8 +23,8 @@ FASTEST = 6
 class Chain:
     """The same seed draws the same network.
 
-    Without `waits`, it has neither of the things that docs/streaming.md says add latency: edge or
-    reflect padding beyond one layer's lookahead, and phases that need unequal inputs.
+    Without `waits`, it has none of the things that docs/streaming.md says add latency: edge or
+    reflect padding beyond one layer's lookahead, phases that need unequal inputs, and `FORMS`.
     """
 
     def __init__(self, *seed, waits=True):
@@ -37,7 +39,10 @@ class Chain:
             self.pointwise, self.banded,
         ]  # fmt: skip
         for _ in range(count):
-            step = self.pick(kinds + [self.fork] * 3 * forks)
+            if self.waits and x.ndim == 3 and self.number(0, 4) < 2:
+                step = types.MethodType(self.pick(FORMS), self)
+            else:
+                step = self.pick(kinds + [self.fork] * 3 * forks)
             self.steps.append(step.__name__)
             x = step(x)
         return x

@@ -34,12 +34,11 @@ def test_copies_of_the_outer_frames_stream(padded):
     "start",
     [
         lambda x: x[:, 1:2],
-        lambda x: x[:, -1:],
         lambda x: x[:, :2],
         lambda x: -x[:, :1],
-        lambda x: wk.ops.broadcast_to(x[:, :1].reshape(1, 2), (2, 2)),
+        lambda x: x[:, :1].reshape(1, 2) * np.ones((2, 2), np.float32),
     ],
 )
 def test_other_frames_are_not_padding(start):
-    with pytest.raises(wk.UnsupportedError, match="fixed number of frames"):
-        compiled(lambda x: wk.ops.concatenate([start(x), x], 1))
+    model, x = compiled(lambda x: wk.ops.concatenate([start(x), x], 1)), noise(2, 30)
+    assert_close(streamed(model, {"x": x})["output"], np.concatenate([start(x), x], 1))

@@ -44,7 +44,7 @@ def shortest_length(reference):
     def fits(length):
         try:
             results = reference(signals(np.random.default_rng(0), length))
-        except wk.InputError:
+        except (wk.InputError, ValueError):  # NumPy's, for a patch that does not fit
             return False
         return all(np.isfinite(x).all() for x in results.values())  # no pool of padding alone
 

@@ -11,6 +11,7 @@ from wavekiln.operators import control, indexing, reductions, shapes
 from wavekiln.operators.arithmetic import tanh
 from wavekiln.operators.convolution import conv
 from wavekiln.operators.pooling import Pool, average_pool
+from wavekiln.operators.sizes import iota
 from wavekiln.operators.traced import apply, constant, parameter
 from wavekiln.primitives import Sort
 
@@ -34,6 +35,11 @@ def looked_up(x):
     return x + indexing.take(parameter(noise(3)), (sums * 50 - 99).astype(np.int64), 0)
 
 
+def late_index(x):
+    """Its index is out of range until the frame that decides it has come."""
+    return x + indexing.take(parameter(noise(3)), (x[0, 0, 7] == 0).astype(np.int64) * 9, 0)
+
+
 def scattered(x, places):
     rows = filtered(x, 3, pads=[(1, 1)])[0]
     return indexing.scatter(x[0], [constant(places)], rows[: len(places)])[None]
@@ -55,7 +61,7 @@ def numbered(x):
     return x + shapes.positions(x.shape, 2).astype(np.float32)
 
 
-# Each with the least delay.
+# Each with the least delay, at the hop of 3 that they share.
 RULES = {
     "causal": (lambda x: filtered(x, 3, dilations=[4], pads=[(8, 0)]), 0),
     "centred": (lambda x: filtered(x, 5, pads=[(2, 2)]), 2),
@@ -71,6 +77,15 @@ RULES = {
     "overwrite": (lambda x: scattered(x, [1, 2]), 1),
     "scatter": (lambda x: scattered(x, [3, 0, 1]), 1),
     "regroup": (regrouped, 2),
+    "first frame": (lambda x: x - x[:, :, :1], 0),
+    "first frames": (lambda x: x - x[:, :, 5:0:-2].sum(2, keepdims=True), 3),
+    "pre-emphasis": (lambda x: shapes.concatenate([x[:, :, :1], x[:, :, 1:] - x[:, :, :-1]], 2), 0),
+    "one frame set": (
+        lambda x: indexing.scatter(x[0, 0], [constant([2])], constant(1))[None, None],
+        0,
+    ),
+    "late index": (late_index, 6),
+    "held": (lambda x: indexing.take(x, iota(x.shape[2]) // 4 * 4, 2), 0),
 }
 
 
@@ -136,7 +151,7 @@ def last_state(x):
         (lambda x: x / x.shape[2], "uses the signal's length"),
         (lambda x: x.transpose([0, 2, 1]) @ x, "every frame to every other"),
         (lambda x: shapes.flip(x, 2), "runs backward"),
-        (lambda x: x - x[:, :, :1], "fixed number of frames"),
+        (lambda x: x - x[:, :, -1:], "from the end"),
         (lambda x: shapes.concatenate([x, tanh(x)], 2), "joins tensors along time"),
         (lambda x: apply(Sort(), x), "sorts along time"),
         (lambda x: x.reshape((4 * x.shape[2],)), "axis before it"),
@@ -144,7 +159,7 @@ def last_state(x):
         (lambda x: x.narrow(2, x.shape[2] % 2, x.shape[2] - 1), "from the end"),
         (lambda x: shapes.pad_axis(x, 2, x.shape[2] % 2, 0), "padding depends on the length"),
         (lambda x: indexing.take(x, x[0, 0].astype(np.int64), 2), "picks frames by index"),
-        (lambda x: indexing.scatter(x[0, 0], [constant([2])], constant(1)), "chosen frames"),
+        (lambda x: indexing.scatter(x[0, 0], [constant([2, 5, 3])], constant(1)), "chosen frames"),
         (last_state, "last state"),
     ],
 )
@@ -154,10 +169,34 @@ def test_refusal_names_the_node_and_the_reason(function, reason):
         with origin("culprit"):
             return function(x)
 
-    with pytest.raises(wk.UnsupportedError, match=f"'culprit' cannot stream: .*{reason}"):
+    with pytest.raises(wk.UnsupportedError, match=f"'culprit' cannot stream: .*{reason}.*; "):
         wk.compile(named, **OPTIONS)
 
 
 def test_inputs_at_different_rates_are_refused():
     with pytest.raises(wk.Error, match="same number of frames"):
         wk.compile(lambda a, b: a[::2] + b, example=(noise(2), noise(1)), stream={"a": 0, "b": 0})
+
+
+def test_a_table_of_positions_limits_the_signal():
+    table = noise(4, 50)
+    model = wk.compile(lambda x: x + parameter(table)[:, 2 : x.shape[2] + 2], **OPTIONS, block=8)
+    for length in (1, 48):
+        x = noise(1, 4, length)
+        assert_close(streamed(model, {"x": x})["output"], x + table[:, 2 : length + 2])
+    with pytest.raises(wk.InputError, match="out of range"):
+        streamed(model, {"x": noise(1, 4, 49)})
+
+
+def test_spectra_inside_a_model_make_one_process_call():
+    window = np.hanning(65)[:-1].astype(np.float32)
+
+    def enhance(x):
+        bins = wk.ops.stft(x, 64, 16, window)
+        return wk.ops.istft(bins * tanh(abs(bins)), 64, 16, window, length=x.shape[0])
+
+    options, x = {"example": (noise(1),), "stream": {"x": 0}}, noise(501)
+    stream = poisoned_stream(wk.compile(enhance, **options))
+    want = offline(enhance, **options)({"x": x})["output"]
+    assert stream.latency == 63 + 16  # the first frame reflects one sample more than it looks ahead
+    assert_close(stream.process(x), np.pad(want, (79, 0))[:501])

@@ -51,6 +51,10 @@ class ModelFlags:
     block: Annotated[
         int | None, _flag("--block", "FRAMES", "Frames per call to tune for; 64 by default.")
     ] = None
+    max_frames: Annotated[
+        int | None,
+        _flag("--max-frames", "N", "The longest signal, for a stream whose state grows."),
+    ] = None
     state: Annotated[
         list[str] | None, _flag("--state", STATE, "Feed an output to an input on the next call.")
     ] = None
@@ -126,6 +130,7 @@ class ModelFlags:
                 outputs=self.cut_outputs or None,
                 stream=syntax.parse_each("--stream", STREAM, self.stream, syntax.time_axis),
                 block=self.block,
+                max_frames=self.max_frames,
                 state=syntax.parse_each("--state", STATE, self.state, syntax.state),
                 sample_rate=self.sample_rate,
                 size=self.sizes[::-1] if self.sizes else 1,  # a later flag overrides an earlier

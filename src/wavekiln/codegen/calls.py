@@ -59,7 +59,7 @@ class CallWriter:
         self.code = syntax.Code()
         self.custom = CustomCalls(self.program.steps)
 
-    def functions(self, ranks: Sequence[Dim], output_ends: Sequence[Dim]) -> Iterator[str]:
+    def functions(self, output_ends: Sequence[Dim]) -> Iterator[str]:
         """`output_ends` are the stream positions at which the outputs end."""
         steps, parts = self.program.steps, list[str]()
         if any(isinstance(step, Parallel) for step in all_steps(steps)):
@@ -75,8 +75,6 @@ class CallWriter:
         for place, buffer in enumerate(self.program.outputs):
             self._reserve(buffer)
             self.code.add(f"run->outputs[{place}].data = {self._pointer(Access.whole(buffer))};")
-            rank = self._dim(ranks[place])
-            self.code.add(f"run->outputs[{place}].shape.rank = (int32_t)({rank});")
             for axis, dim in enumerate(buffer.shape):
                 self.code.add(f"run->outputs[{place}].shape.dims[{axis}] = {self._dim(dim)};")
         for place, end in enumerate(output_ends):
@@ -223,7 +221,8 @@ class CallWriter:
             self._reserved.add(buffer)
             extents = map(self._dim, self.layouts[buffer].extents)
             size = " * ".join([f"{buffer.dtype.itemsize}.0", *extents])
-            self.code.add(f"WK_TRY(model_wk_reserve(run, {self.plan.slots[buffer]}, {size}));")
+            action = "extend" if buffer.role is Role.STATE else "reserve"
+            self.code.add(f"WK_TRY(model_wk_{action}(run, {self.plan.slots[buffer]}, {size}));")
 
     def _pointer(self, access: Access) -> str:
         buffer, plan = access.buffer, self.plan

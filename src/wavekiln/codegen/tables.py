@@ -9,12 +9,13 @@ import numpy as np
 
 from wavekiln.codegen import syntax
 from wavekiln.errors import UnsupportedError
-from wavekiln.ir.interface import MOST_AXES, Entry, Port
+from wavekiln.ir.interface import Entry, Port
 from wavekiln.primitives import Padding
 from wavekiln.schedule.buffers import Buffer, largest
 from wavekiln.schedule.memory import MemoryPlan, Ring, aligned
 from wavekiln.symbolic import Dim, Symbol, product
 
+MOST_AXES = 8
 _FAMILIES = {"i": "WK_INT", "u": "WK_UINT", "f": "WK_FLOAT", "b": "WK_BOOL"}
 
 
@@ -38,9 +39,9 @@ class Tables:
         self.entry, self.plan, self.size_slots = entry, plan, size_slots
         self.memory_bytes = aligned(plan.state_bytes)
         clock = entry.clock
-        # A warm-up that depends on a knob has to wait for the knob's value.
+        # A warm-up has to wait for any knob's value, and for the allocation hook.
         warms_up = bool(clock and (clock.warm_up or clock.lead))
-        self.is_remembered = warms_up and all(x.timing for x in entry.inputs)
+        self.is_remembered = warms_up and not plan.slots and all(x.timing for x in entry.inputs)
         self.inputs = [self._port(port, is_input=True) for port in entry.inputs]
         self.outputs = [self._port(port, is_input=False) for port in entry.outputs]
         self.rings = [self._ring(buffer, ring) for buffer, ring in plan.rings.items()]
@@ -85,6 +86,9 @@ class Tables:
                 "is_remembered": int(self.is_remembered),
                 "remembered_carries": self.remembered_carries,
             }
+        if clock and clock.max_frames:
+            problem = f"the signal is longer than max_frames={clock.max_frames}; reset the stream"
+            fields |= {"max_frames": clock.max_frames, "too_long": syntax.string(problem)}
         if kernel_names is not None:
             names = ",\n    ".join([*map(syntax.string, kernel_names), "NULL"])
             yield f"static const char *const kernel_names[] = {{\n    {names}\n}};"

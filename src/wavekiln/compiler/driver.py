@@ -45,6 +45,7 @@ def compile(
     example: tuple[Any, ...] | None = None,
     stream: Mapping[str, int] | None = None,
     block: int | None = None,
+    max_frames: int | None = None,
     state: Mapping[str, str] | None = None,
     framing: Framing | None = None,
     sample_rate: float | None = None,
@@ -72,6 +73,7 @@ def compile(
         example=example,
         stream=stream,
         block=block,
+        max_frames=max_frames,
         state=state,
         framing=framing,
         sample_rate=sample_rate,
@@ -159,10 +161,10 @@ def _job_key(job: Job, numbers: Mapping[Parameter, int]) -> str:
     ports = (network.input_names, network.output_names, network.sample_rate, network.time_axis)
     request = options.request
     choices = (
-        network.open_ranks,
         request.stream,
         request.state,
         options.block,
+        options.max_frames,
         options.framing,
         options.size,
         options.target.name,

@@ -43,6 +43,7 @@ class Options:
     optimize: str = "speed"
     math: str = "exact"
     max_ram: int | None = None
+    max_frames: int | None = None
     code_size: bool | None = None  # None: for microcontrollers, if their compiler is installed
     # A combined model has a variant for each of these, and the fields above are the first one's.
     variants: tuple[Choice, ...] = ()
@@ -89,6 +90,7 @@ def checked_options(
     example: tuple[Any, ...] | None = None,
     stream: Mapping[str, int] | None = None,
     block: int | None = None,
+    max_frames: int | None = None,
     state: Mapping[str, str] | None = None,
     framing: Framing | None = None,
     sample_rate: float | None = None,
@@ -141,6 +143,7 @@ def checked_options(
         optimize=_choice("optimize", optimize, ("speed", "size")),
         math=_choice("math", math, ("exact", "fast")),
         max_ram=None if max_ram is None else _integer("max_ram", max_ram, 1, 1 << 62),
+        max_frames=None if max_frames is None else _integer("max_frames", max_frames, 1, 1 << 40),
         code_size=None if code_size is None else bool(code_size),
         variants=tuple(variants) if len(variants) > 1 else (),
         shares_weights=sum(x.size == first.size for x in variants) > 1,

@@ -13,10 +13,11 @@ from wavekiln.compiler.limits import check_memory
 from wavekiln.compiler.options import Options
 from wavekiln.compiler.recipe import Architecture, WeightPool
 from wavekiln.compiler.summary import summarise
+from wavekiln.errors import InputError
 from wavekiln.ir import Network, Parameter
 from wavekiln.ir.interface import Entry
 from wavekiln.ir.verifier import verify
-from wavekiln.passes.call_counts import at_call
+from wavekiln.passes.bands import narrow_bands
 from wavekiln.passes.simplify import simplify
 from wavekiln.passes.state import carry_state
 from wavekiln.passes.streaming import convert_to_stream
@@ -26,15 +27,16 @@ from wavekiln.schedule.stages import Schedule, schedule
 def graph_stages(network: Network, options: Options) -> Iterator[tuple[str, Entry]]:
     """The graph after each pass, by the pass's name."""
     yield "import", carry_state(network, {})
-    state = {} if options.framing else options.request.state
-    network = replace(
-        network, graph=simplify(network.graph if state else at_call(network.graph, 0))
-    )
-    entry = carry_state(network, state)
+    network = replace(network, graph=simplify(network.graph))
+    entry = carry_state(network, {} if options.framing else options.request.state)
     yield "simplify", entry
     if options.request.stream or network.time_axis is not None:
-        entry = convert_to_stream(network, options.block)
+        entry = convert_to_stream(network, options.block, options.max_frames)
         yield "stream", replace(entry, graph=simplify(entry.graph))
+    elif options.max_frames:
+        raise InputError("max_frames limits a stream; name the time axis with stream")
+    elif (narrowed := narrow_bands(entry.graph)) is not entry.graph:
+        yield "bands", replace(entry, graph=narrowed)
 
 
 def schedule_network(network: Network, options: Options) -> tuple[Entry, Schedule]:

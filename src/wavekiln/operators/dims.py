@@ -4,8 +4,18 @@ import operator
 from collections.abc import Iterable
 
 from wavekiln.errors import ModelError
+from wavekiln.ir.interface import TIME
 from wavekiln.primitives import Require
-from wavekiln.symbolic import Dim, Expression, bounds, ceil_divide, clamp, dim_max, dim_min
+from wavekiln.symbolic import (
+    Dim,
+    Expression,
+    bounds,
+    ceil_divide,
+    clamp,
+    dim_max,
+    dim_min,
+    symbols_in,
+)
 
 # No axis is this long, so a slice bound beyond it means "to the end", as exporters intend.
 ENDLESS = 2**31 - 1
@@ -35,6 +45,11 @@ def require(margin: Dim, problem: str) -> None:
         Require(margin, problem).apply()
 
 
+def outgrows(end: Dim, length: Dim) -> bool:
+    """Whether `end` follows a stream past the end of a table, which then limits the signal."""
+    return isinstance(length, int) and TIME in symbols_in(end) and bounds(end)[0] > length
+
+
 def slice_range(chosen: slice, length: Dim) -> tuple[Dim, Dim, int]:
     """Start, count and step of a Python slice."""
     step = 1 if chosen.step is None else int(chosen.step)
@@ -47,6 +62,8 @@ def slice_range(chosen: slice, length: Dim) -> tuple[Dim, Dim, int]:
             return default
         index = index if isinstance(index, Expression) else int(index)
         least, most = bounds(index)
+        if least >= 0 and step > 0 and outgrows(index, length):
+            return index
         if least >= 0:
             return high if least >= ENDLESS else dim_min(index, high)
         if most < 0:

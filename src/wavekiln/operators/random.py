@@ -1,7 +1,7 @@
 """Random numbers as a hash of a seed and each element's position.
 
-A run is repeatable, and an element does not depend on the tensor's size: a stream draws the same
-numbers as an offline run. A model that is called frame by frame also hashes the count of its calls.
+There is no state, so a run is repeatable, and an element does not depend on the tensor's size: a
+stream draws the same numbers as an offline run.
 """
 
 import hashlib
@@ -17,8 +17,7 @@ from wavekiln.operators.arithmetic import cos, log, sqrt, where
 from wavekiln.operators.precision import widened
 from wavekiln.operators.reductions import argmax
 from wavekiln.operators.sizes import iota
-from wavekiln.operators.traced import Traced, apply, constant, supported_dtype
-from wavekiln.primitives.counting import CallCount
+from wavekiln.operators.traced import Traced, constant, supported_dtype
 from wavekiln.symbolic import Dim
 
 # The increment and the multipliers of SplitMix64 (Steele, Lea and Flood; Stafford's variant 13).
@@ -35,11 +34,7 @@ def derive_seed(*parts: float | None) -> int:
 
 def seed_at(seed: Seed, position: Traced) -> Traced:
     """An unrelated seed for each position."""
-    return _mixed(_state(seed) + (position.astype(np.uint64) + 1) * INCREMENT)
-
-
-def _mixed(state: Traced) -> Traced:
-    """Zero stays zero."""
+    state = _state(seed) + (position.astype(np.uint64) + 1) * INCREMENT
     state = (state ^ (state >> 30)) * MULTIPLIERS[0]
     state = (state ^ (state >> 27)) * MULTIPLIERS[1]
     return state ^ (state >> 31)
@@ -51,7 +46,7 @@ def _state(seed: Seed) -> Traced:
 
 def random_bits(shape: Sequence[Dim], seed: Seed) -> Traced:
     """Uniform uint64."""
-    state = _state(seed) + _mixed(apply(CallCount()) * INCREMENT)
+    state = _state(seed)
     for length in shape:
         state = seed_at(state[..., None], iota(length))
     return state

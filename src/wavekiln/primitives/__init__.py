@@ -3,7 +3,7 @@
 from wavekiln.primitives.calling import PackedCall
 from wavekiln.primitives.control import Branch, Fork, Scan
 from wavekiln.primitives.elementwise import Cast, Elementwise
-from wavekiln.primitives.history import History, Padding
+from wavekiln.primitives.history import Archive, History, Padding
 from wavekiln.primitives.indexing import Gather, Scatter, Sort
 from wavekiln.primitives.joining import Concat, Overwrite, Pad, PadMode
 from wavekiln.primitives.reduction import Contract, Reduce
@@ -11,6 +11,7 @@ from wavekiln.primitives.sizes import Iota, Measure, Require, Sizes
 from wavekiln.primitives.views import Broadcast, Reshape, Slice, Transpose, View, Window
 
 __all__ = [
+    "Archive",
     "Branch",
     "Broadcast",
     "Cast",

@@ -1,4 +1,4 @@
-"""The one primitive with a memory. Only the streaming pass makes it."""
+"""The primitives with a memory. Only the streaming pass makes them."""
 
 from dataclasses import dataclass
 
@@ -36,3 +36,19 @@ class History(Primitive):
     def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:
         (source,) = inputs
         return (source.with_dim(self.axis, source.shape[self.axis] + self.keep),)
+
+
+@dataclass(frozen=True)
+class Archive(Primitive):
+    """The `start` frames that earlier calls wrote along the first axis, then the operand.
+
+    Without a `capacity` in frames, its memory grows through the allocation hook.
+    """
+
+    start: Dim
+    capacity: int | None
+    depends = Depends.INPUTS
+
+    def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        (source,) = inputs
+        return (source.with_dim(0, self.start + source.shape[0]),)

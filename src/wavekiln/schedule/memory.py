@@ -52,7 +52,7 @@ def plan_memory(
         plan.weights[buffer] = plan.weight_bytes
         plan.weight_bytes += sizes[buffer]
     plan.weight_bytes += ALIGNMENT  # a partial vector is loaded whole
-    for buffer in buffers[Role.STATE]:
+    for buffer in filter(sizes.__contains__, buffers[Role.STATE]):
         plan.offsets[buffer], plan.sizes[buffer] = plan.carried_bytes, sizes[buffer]
         plan.carried_bytes += sizes[buffer]
     histories = {buffer: layouts[buffer] for buffer in buffers[Role.HISTORY]}
@@ -67,6 +67,8 @@ def plan_memory(
     _plan_arena(plan, bounded)
     _require_room(plan, plan.arena_bytes, pointer_bits)
     unbounded = {x: Block(1, *times) for x, times in lifetimes.items() if x not in sizes}
+    growing = (x for x in buffers[Role.STATE] if x not in sizes)
+    unbounded |= dict.fromkeys(growing, Block(1, 0, len(timeline.steps)))
     plan.slots = dict(zip(unbounded, arrange([*unbounded.values()]), strict=True))
     return plan
 

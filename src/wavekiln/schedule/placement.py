@@ -68,9 +68,7 @@ class _Placer:
             return False
         if any(t.is_write and t.time > time for t in self.timeline.touches[buffer]):
             return False
-        # Each side of a branch gives the buffer's own sizes their values before it writes.
-        sizes = set(symbols_in(*home.buffer.shape)).difference(symbols_in(*buffer.shape))
-        if any(self.bound_at.get(symbol, -1) > first for symbol in sizes):
+        if any(self.bound_at.get(symbol, -1) > first for symbol in symbols_in(*home.buffer.shape)):
             return False
         if not home.buffer.is_mutable:
             return True

@@ -135,10 +135,13 @@ def _is_cheap_to_shift(history: _History, timeline: Timeline) -> bool:
 
 
 def _can_fail(timeline: Timeline) -> bool:
-    """Whether bad data can end a call halfway, after which the next call needs the same past."""
+    """Whether bad data or a lack of memory can end a call halfway; the next needs the same past."""
     accesses = (touch.access for touches in timeline.touches.values() for touch in touches)
-    return any(isinstance(step, Bind | Invoke) for step in timeline.steps) or any(
-        lookup.length is not None for access in accesses for lookup in access.lookups
+    allocates = any(largest(product(buffer.shape)) is None for buffer in timeline.touches)
+    return (
+        allocates
+        or any(isinstance(step, Bind | Invoke) for step in timeline.steps)
+        or any(lookup.length is not None for access in accesses for lookup in access.lookups)
     )
 
 

@@ -222,6 +222,17 @@ def _history(history: primitives.History, builder: StepBuilder, operands: list[L
 
 
 @lower_primitive.register
+def _archive(archive: primitives.Archive, builder: StepBuilder, operands: list[Lazy]) -> Lazy:
+    (tensor,) = operands
+    length = archive.start + tensor.shape[0]
+    shape = with_dim(tensor.shape, 0, archive.capacity or length)
+    # One that grows keeps its frames in place only if time is outermost.
+    whole = Access.whole(Buffer(tensor.dtype, shape, Role.STATE, is_dense=not archive.capacity))
+    builder.store(tensor, _part(whole, 0, archive.start, tensor.shape[0]))
+    return Lazy.of(_part(whole, 0, 0, length))
+
+
+@lower_primitive.register
 def _gather(_: primitives.Gather, builder: StepBuilder, operands: list[Lazy]) -> Lazy:
     data, *indices = operands
     selection = _selection(builder, builder.in_memory(data), indices)

@@ -17,6 +17,7 @@ from wavekiln.errors import UnsupportedError
 class Stage(enum.StrEnum):
     IMPORT = "import"
     SIMPLIFY = "simplify"
+    BANDS = "bands"
     STREAM = "stream"
 
 

@@ -12,7 +12,6 @@ from wavekiln.primitives import (
     Reshape,
     Scatter,
     Sizes,
-    Slice,
     Sort,
 )
 
@@ -52,17 +51,15 @@ def counts_frames(gather: Node, operand: int) -> bool:
 def why_time_is_mixed(node: Node) -> str:
     match node.primitive:
         case Reduce() | Contract():
-            return "it combines all frames of the signal"
+            return "it combines all frames of the signal; use a running or windowed form"
         case Sizes():
-            return "it uses the signal's length, which is known only at the end"
-        case Slice():
-            return "it takes a fixed number of frames out of the signal"
+            return "it uses the signal's length, known only at the end; count frames with arange"
         case Concat():
-            return "it joins tensors along time"
+            return "it joins tensors along time; after a signal, only padding can follow"
         case Sort():
-            return "it sorts along time"
+            return "it sorts along time; sort within windows instead"
         case Gather():
-            return "it picks frames by index"
+            return "it picks frames by index; use a slice instead"
         case Scatter() | Overwrite():
-            return "it writes to chosen frames"
-    return "it mixes time with another axis"
+            return "it writes to chosen frames; write to evenly spaced ones, or choose with where"
+    return "it mixes time with another axis; keep time on an axis of its own"

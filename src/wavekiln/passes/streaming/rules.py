@@ -4,20 +4,22 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import TypeAlias
 
 from wavekiln.ir import Node, Primitive, Value
 from wavekiln.ir.interface import POSITION
 from wavekiln.operators.sizes import iota
 from wavekiln.passes.streaming.axes import carried_axis, counts_frames, why_time_is_mixed
-from wavekiln.passes.streaming.lengths import growth, time_axes
+from wavekiln.passes.streaming.gathers import gather_frames
+from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
 from wavekiln.passes.streaming.signals import (
     HopTooShortError,
+    Operand,
     Signal,
     Stream,
     UnstreamableError,
     fixed,
     require_frames,
+    value_of,
 )
 from wavekiln.primitives import (
     Broadcast,
@@ -30,17 +32,15 @@ from wavekiln.primitives import (
     View,
     Window,
 )
-from wavekiln.symbolic import Shape, bounds, dim_max, product, with_dim
+from wavekiln.symbolic import Shape, dim_max, product, with_dim
 
-Operand: TypeAlias = Signal | Value
+OPEN_SIZE = "it depends on a size that is not fixed; fix that with shapes= or values="
 
 
 def stream_node(stream: Stream, node: Node, operands: Sequence[Operand]) -> Signal:
     """For a node that reads a signal, or that makes one from the signal's length."""
     primitive, (result,) = node.primitive, node.outputs
     axes = time_axes(result.shape)
-    if len(axes) > 1:
-        raise UnstreamableError("it relates every frame to every other")
     if not axes:
         raise UnstreamableError(why_time_is_mixed(node))
     (axis,), length = axes, result.shape[axes[0]]
@@ -64,8 +64,13 @@ def stream_node(stream: Stream, node: Node, operands: Sequence[Operand]) -> Sign
         case Slice(), [Signal() as signal] if primitive.axis == signal.axis:
             return _slice(stream, signal, primitive)
         case Pad(), [Signal() as signal] if primitive.axis == signal.axis:
-            return _pad(stream, signal, primitive)
-        case Gather(), _:
+            return padded(stream, signal, primitive)
+        case Gather(), [data, *indices]:
+            is_indexed = isinstance(data, Signal) and data.axis < len(indices)
+            if isinstance(data, Signal) and is_indexed and not counts_frames(node, 1 + data.axis):
+                safe = _indices(stream, node, operands)[1:]
+                safe[data.axis] = indices[data.axis]
+                return gather_frames(stream, node, data, safe)
             operands = _indices(stream, node, operands)
     return _frame_by_frame(stream, node, operands, axis)
 
@@ -81,14 +86,12 @@ def _frame_by_frame(stream: Stream, node: Node, operands: Sequence[Operand], axi
     if isinstance(primitive, Broadcast):
         primitive = Broadcast(with_dim(primitive.shape, axis, stream.frames(signals[0].rate)))
     if any(primitive.expressions()) and not isinstance(primitive, Broadcast):
-        raise UnstreamableError("it depends on a size that is not fixed")
+        raise UnstreamableError(OPEN_SIZE)
     if _commutes_with_padding(primitive, signals[0]):
         return replace(signals[0], value=primitive(signals[0].value), axis=axis)
     signals = stream.aligned(signals)
     values = dict(zip(places, signals, strict=True))
-    result = primitive(
-        *(x if isinstance(x, Value) else values[p].value for p, x in enumerate(operands))
-    )
+    result = primitive(*(value_of(values.get(p, x)) for p, x in enumerate(operands)))
     return Signal(
         result,
         axis,
@@ -110,7 +113,7 @@ def _indices(stream: Stream, gather: Node, operands: Sequence[Operand]) -> list[
             local = iota(stream.frames(index.rate)).reshape(index.value.shape).value
             result[place] = replace(index, value=local, is_uniform=True)
         elif not index.is_uniform and not stream.is_in_region:
-            result[place] = _pad(stream, index, Pad(index.axis, 0, 0))
+            result[place] = padded(stream, index, Pad(index.axis, 0, 0))
     return result
 
 
@@ -138,10 +141,12 @@ def _window(stream: Stream, signal: Signal, window: Window) -> Signal:
 
 def _slice(stream: Stream, signal: Signal, part: Slice) -> Signal:
     if part.step < 0:
-        raise UnstreamableError("it runs backward in time")
-    start = fixed(part.start, "it counts frames from the end of the signal")
+        raise UnstreamableError("it runs backward in time; keep only the forward direction")
+    start = fixed(
+        part.start, "it counts frames from the end of the signal; crop the start by a fixed amount"
+    )
     if growth(part.count) * part.step != growth(signal.length):
-        raise UnstreamableError("it takes a share of the signal's length")
+        raise UnstreamableError("it takes a share of the signal's length; crop by a fixed amount")
     delay, padding = signal.delay + start, signal.padding
     if padding and padding.mode == "reflect":  # a shorter reflection is known sooner
         padding = replace(padding, before=max(padding.start - delay, 0))
@@ -153,11 +158,14 @@ def _slice(stream: Stream, signal: Signal, part: Slice) -> Signal:
     return replace(windows, value=Reshape(windows.value.shape[:-1])(windows.value))
 
 
-def _pad(stream: Stream, signal: Signal, pad: Pad) -> Signal:
-    reason = "its padding depends on the length of the signal"
+def padded(stream: Stream, signal: Signal, pad: Pad) -> Signal:
+    reason = (
+        "its padding depends on the length of the signal; "
+        "pad the start by a fixed amount, and the end by a bounded one"
+    )
     before = fixed(pad.before, reason)
     # Padding up to a whole number of strides varies, but only within bounds.
-    if math.isinf(most := bounds(pad.after)[1]):
+    if math.isinf(most := extremes(pad.after)[1]):
         raise UnstreamableError(reason)
     after = 0 if pad.mode == "constant" else int(most)
     longest = {"constant": -1, "edge": 0, "reflect": dim_max(before, pad.after)}[pad.mode]
@@ -183,12 +191,13 @@ def _pad(stream: Stream, signal: Signal, pad: Pad) -> Signal:
 
 
 def _reshape(stream: Stream, signal: Signal, old: Shape, new: Shape, axis: int) -> Signal:
-    reason = "it depends on a size that is not fixed"
     width, new_width = (
-        fixed(product(x), reason) for x in (old[signal.axis + 1 :], new[axis + 1 :])
+        fixed(product(x), OPEN_SIZE) for x in (old[signal.axis + 1 :], new[axis + 1 :])
     )
     if product(old[: signal.axis]) != product(new[:axis]):
-        raise UnstreamableError("it mixes time with an axis before it")
+        raise UnstreamableError(
+            "it mixes time with an axis before it; move time in front of that axis first"
+        )
     # Each frame is split into as few parts as will make up whole new frames.
     part = math.gcd(width, new_width)
     if width != part:

@@ -2,16 +2,24 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
-from wavekiln.ir import Value
-from wavekiln.ir.interface import TIME
-from wavekiln.passes.streaming.lengths import growth
+from wavekiln.ir import Input, Node, Value
+from wavekiln.ir.interface import POSITION, TIME
+from wavekiln.operators.traced import Traced, lift
+from wavekiln.passes.bands import Band
+from wavekiln.passes.elements import Elements
+from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
 from wavekiln.primitives import History, Padding, Require, Slice, Window
-from wavekiln.symbolic import Dim, Symbol, bounds, is_at_least, substitute
+from wavekiln.symbolic import Dim, Symbol, is_at_least, substitute
 
 
 class UnstreamableError(Exception):
-    """Says why, to follow the node's name."""
+    """Says why and what to change, to follow the name of `node`, or of the node at hand."""
+
+    def __init__(self, reason: str, node: Node | None = None) -> None:
+        super().__init__(reason)
+        self.node = node
 
 
 class HopTooShortError(Exception):
@@ -43,6 +51,21 @@ class Signal:
         return max(self.delay, source - source % self.rate)
 
 
+@dataclass(frozen=True)
+class Held:
+    """A tensor of a fixed size that is made from a signal's first frames."""
+
+    value: Value
+    ready: int  # it is right from the call that holds this hop on
+
+
+Operand: TypeAlias = Signal | Held | Value
+
+
+def value_of(operand: Operand) -> Value:
+    return operand if isinstance(operand, Value) else operand.value
+
+
 @dataclass
 class Stream:
     """The graph of one call, while it is being made."""
@@ -55,15 +78,31 @@ class Stream:
     new_states: list[Value] = field(default_factory=list)
     is_in_region: bool = False
     delays: dict[str, int] = field(default_factory=dict)  # by source node, in input frames
+    longest: int | None = None  # the most input frames of a signal
+    elements: Elements = field(default_factory=Elements)
+    bands: dict[Node, Band] = field(default_factory=dict)
 
     def frames(self, rate: int) -> Dim:
         """How many a tensor has in one call."""
         return rate * (1 if self.hops.high == 1 else self.hops.dim)
 
+    def has_reached(self, hop: int) -> Traced:
+        """Whether this call or an earlier one holds that hop."""
+        return lift(POSITION.dim + self.frames(1)) > hop
+
+    def argument(self, offline: Value, rate: int, delay: int) -> Operand:
+        """An input of the call's graph, or of a region in it."""
+        if not (axes := time_axes(offline.shape)):
+            return Input(offline.dtype, offline.shape)()
+        own = offline.type.with_dim(axes[0], self.frames(rate))
+        return Signal(Input(own.dtype, own.shape)(), axes[0], rate, delay, offline.shape[axes[0]])
+
     def rate_of(self, length: Dim) -> int:
         rate = growth(length) * self.hop
         if rate <= 0:
-            raise UnstreamableError("its length does not grow steadily with the signal's")
+            raise UnstreamableError(
+                "its length does not grow steadily with the signal's; use a fixed size there"
+            )
         if rate.denominator > 1:
             raise HopTooShortError(rate.denominator)
         return int(rate)
@@ -85,7 +124,9 @@ class Stream:
         value = signal.value
         if kept or padding:
             if self.is_in_region:
-                raise UnstreamableError("it looks along time inside a loop over another axis")
+                raise UnstreamableError(
+                    "it looks along time inside a loop over another axis; move that out of it"
+                )
             value = History(axis, kept, signal.rate, padding, signal.is_steady)(value)
         return value if kept == keep else Slice(axis, kept - keep, keep + frames)(value)
 
@@ -100,16 +141,19 @@ class Stream:
     def aligned(self, signals: list[Signal]) -> list[Signal]:
         """All at the delay of the latest."""
         if len({signal.rate for signal in signals}) > 1:
-            raise UnstreamableError("its operands run at different rates")
+            raise UnstreamableError("its operands run at different rates; resample one of them")
         delay = max((x.earliest for x in signals if not x.is_uniform), default=0)
         return [self.delayed(signal, delay) for signal in signals]
 
     def delay_to_know_end(self, rate: int, length: Dim) -> int:
         """The least delay at which no position past the end comes before the flush."""
         hops = TIME.dim
-        shortfall = bounds(hops * rate - substitute(length, {TIME: hops * self.hop}))
+        shortfall = extremes(hops * rate - substitute(length, {TIME: hops * self.hop}))
         if math.isinf(shortfall[1]):
-            raise UnstreamableError("its length does not follow from the signal's alone")
+            raise UnstreamableError(
+                "its length does not follow from the signal's alone; "
+                "fix the other inputs that decide it with values="
+            )
         return int(shortfall[1])
 
 
@@ -121,9 +165,11 @@ def require_frames(signal: Signal, least: Dim) -> None:
 
 
 def fixed(dim: Dim, reason: str) -> int:
-    if not isinstance(dim, int):
+    """The one value that `dim` has for any long signal."""
+    low, high = extremes(dim)
+    if low != high:
         raise UnstreamableError(reason)
-    return dim
+    return int(low)
 
 
 def _reach(padding: Padding | None) -> int:

@@ -63,6 +63,8 @@ typedef struct {
     int64_t hop, block; /* in input frames; zero unless it streams */
     int64_t warm_up;    /* in hops */
     int64_t lead;       /* the frames of silence that `process` puts before the sound */
+    int64_t max_frames; /* zero for no limit */
+    const char *too_long; /* the problem of a signal that passes it */
     size_t carried_bytes, remembered_carries;
 } wk_program;
 
@@ -143,6 +145,8 @@ WK_PRIVATE wk_status model_wk_flushed(wk_status (*work)(wk_run *), wk_run *run);
 WK_PRIVATE wk_status model_wk_execute(wk_run *run);
 /* `bytes` is a double so that no product of dims can overflow. */
 WK_PRIVATE wk_status model_wk_reserve(wk_run *run, int32_t slot, double bytes);
+/* The same for a stream's past, whose contents stay. */
+WK_PRIVATE wk_status model_wk_extend(wk_run *run, int32_t slot, double bytes);
 
 /* The first variant that this processor can run, or -1. */
 WK_PRIVATE int32_t model_wk_best_variant(void);

@@ -153,12 +153,10 @@ static void release_slot(wk_run *run, wk_slot *slot) {
     memset(slot, 0, sizeof *slot);
 }
 
-wk_status model_wk_reserve(wk_run *run, int32_t number, double bytes) {
-    wk_slot *slot = &run->slots[number];
-    if (slot->data && bytes <= (double)slot->capacity) return WK_OK;
+static wk_status allocate_slot(wk_run *run, wk_slot *slot, double bytes) {
     if (!run->hooks.allocate) return wk_stop(run, WK_OUT_OF_MEMORY, "open sizes need an allocation hook");
-    release_slot(run, slot);
     if (bytes < 0) bytes = 0;
+    if (run->program->hop) bytes *= 2; /* a stream's sizes grow with every call */
     if (bytes < 0x1p46 && bytes < (double)(SIZE_MAX / 2)) {
         /* With room to align the start, and to load a whole vector at the end. */
         slot->allocation = run->hooks.allocate(run->hooks.user, (size_t)bytes + 2 * ALIGNMENT);
@@ -166,6 +164,25 @@ wk_status model_wk_reserve(wk_run *run, int32_t number, double bytes) {
     if (!slot->allocation) return wk_stop(run, WK_OUT_OF_MEMORY, "there is not enough memory for these inputs");
     slot->data = aligned(slot->allocation);
     slot->capacity = (size_t)bytes;
+    return WK_OK;
+}
+
+wk_status model_wk_reserve(wk_run *run, int32_t number, double bytes) {
+    wk_slot *slot = &run->slots[number];
+    if (slot->data && bytes <= (double)slot->capacity) return WK_OK;
+    release_slot(run, slot);
+    return allocate_slot(run, slot, bytes);
+}
+
+wk_status model_wk_extend(wk_run *run, int32_t number, double bytes) {
+    wk_slot *slot = &run->slots[number], larger = {NULL, NULL, 0};
+    if (slot->data && bytes <= (double)slot->capacity) return WK_OK;
+    if (!slot->data && run->sizes[WK_POSITION] > 0)
+        return wk_stop(run, WK_WRONG_ORDER, "the stream's past was freed; reset it first");
+    WK_TRY(allocate_slot(run, &larger, bytes));
+    if (slot->data) memcpy(larger.data, slot->data, slot->capacity);
+    release_slot(run, slot);
+    *slot = larger;
     return WK_OK;
 }
 

@@ -57,6 +57,13 @@ static wk_status step_without_input(model_t *self, int64_t hops) {
     return step(self, hops);
 }
 
+/* Fails if `count` more frames would be too many for a signal that follows `lead`. */
+static wk_status check_room(model_t *self, int64_t count, int64_t lead) {
+    const int64_t taken = self->run.sizes[WK_POSITION] * PROGRAM.hop + self->queued - lead;
+    if (!PROGRAM.max_frames || count <= PROGRAM.max_frames - taken) return WK_OK;
+    return wk_stop(&self->run, WK_OUT_OF_RANGE, PROGRAM.too_long);
+}
+
 /* ---- Starting ---- */
 
 static void rewind_to(model_t *self, int64_t position) {
@@ -172,6 +179,7 @@ wk_status model_wk_push(model_t *self) {
         count = self->given[i].shape.dims[axis];
     }
     WK_TRY(prepare_for_input(self, 0));
+    WK_TRY(check_room(self, count, 0));
     hops = (self->queued + count) / PROGRAM.hop;
     for (int32_t i = 0; i < PROGRAM.input_count; i++)
         if (PROGRAM.inputs[i].info.time_axis >= 0) stage(self, i, count, hops * PROGRAM.hop);
@@ -239,6 +247,7 @@ static wk_status process_block(model_t *self, float *in, float *out, int64_t cou
     const int64_t junk = wk_least(output->delay - self->run.sizes[WK_POSITION] * PROGRAM.hop, length);
     unsigned char *staging = self->run.memory + input->staging;
     frames result;
+    WK_TRY(check_room(self, count, PROGRAM.lead));
     if (!hops) {
         interleave(input, in, queue_at(self, input, queued), count, 1);
         interleave(output, out, queue_at(self, output, queued), count, 0);

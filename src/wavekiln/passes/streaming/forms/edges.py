@@ -1,12 +1,11 @@
 """Finds edge padding that is written as a join of the signal with its first or last frame."""
 
-from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
 
-from wavekiln.ir import Graph, Primitive, Value
-from wavekiln.ir.rewrite import rewrite
+from wavekiln.ir import Value
+from wavekiln.passes.elements import Elements
 from wavekiln.passes.streaming.lengths import time_axes
 from wavekiln.primitives import Broadcast, Concat, Pad, Reshape, Slice
 from wavekiln.symbolic import Dim
@@ -14,12 +13,8 @@ from wavekiln.symbolic import Dim
 LARGEST_PART = 1 << 22  # elements; each one is followed to its source
 
 
-def with_edge_padding(graph: Graph) -> Graph:
-    has_joins = any(isinstance(node.primitive, Concat) for node in graph.nodes)
-    return rewrite(graph, _build) if has_joins else graph
-
-
-def _build(primitive: Primitive, parts: tuple[Value, ...]) -> Sequence[Value]:
+def edge_padding(value: Value, _: Elements) -> Value | None:
+    primitive, parts = value.primitive, value.node.inputs
     if isinstance(primitive, Concat):
         axis = primitive.axis
         places = [place for place, part in enumerate(parts) if axis in time_axes(part.shape)]
@@ -32,8 +27,8 @@ def _build(primitive: Primitive, parts: tuple[Value, ...]) -> Sequence[Value]:
                 for part in end
             ):
                 before, after = (sum(part.shape[axis] for part in end) for end in ends)
-                return Pad(axis, before, after, "edge").apply(signal)
-    return primitive.apply(*parts)
+                return Pad(axis, before, after, "edge")(signal)
+    return None
 
 
 def _frame(value: Value, axis: int, index: Dim) -> tuple[Value, Dim]:

@@ -1,0 +1,7 @@
+"""Sums over pairs of frames, such as attention, of which a mask leaves only near ones."""
+
+from wavekiln.passes.bands.offline import narrow_bands
+from wavekiln.passes.bands.pairs import Leaf, PairSum, TangledError
+from wavekiln.passes.bands.proof import Band, proven_band
+
+__all__ = ["Band", "Leaf", "PairSum", "TangledError", "narrow_bands", "proven_band"]
