@@ -22,7 +22,7 @@ that lists the nodes.
 |---|---|
 | Element types | bool, signed and unsigned integers, float16, float32 and float64. |
 | Constant inputs | May come from initializers, from fixed shapes, or from `values=`. |
-| Open dims | Are at least 1. Two that meet in a broadcast must be equal, which each run checks. |
+| Open dims | Are at least 1. One that is 1 [broadcasts](onnx.md#rare-cases-of-sizes). |
 | Sizes and indices from data | Work, and are checked in each run. |
 | Sequences and optionals | Work inside a graph. A loop of unknown length may only append. |
 | External data | Must lie in the model's own folder or below it. |

@@ -6,14 +6,20 @@ from support.schedules import weights
 from support.targets import EVERY_TARGET, runner
 
 import wavekiln as wk
+from wavekiln.operators.reductions import reduce
 
 TENTH = np.float32(0.1)
+
+
+def total(x, axis=None):
+    """As ONNX's operators sum it; `wk.ops.sum` may go through float64."""
+    return x.sum(axis) if isinstance(x, np.ndarray) else reduce("add", x, axis)
 
 
 def sums(x):
     """Along and across vectors, over several axes, over rows with gaps, and of products."""
     flat = x.reshape(-1)
-    return x.sum(), x.sum(0), x[:, :3].sum(), x[:, 1:].max(1).sum(), x.T @ x, flat @ flat
+    return total(x), total(x, 0), total(x[:, :3]), total(x[:, 1:].max(1)), x.T @ x, flat @ flat
 
 
 def assert_tenths_add_up(run, rows, columns):
@@ -41,7 +47,7 @@ def test_sums_under_other_options(options):
 def test_infinity_and_nan_pass_through_a_long_sum():
     x = np.ones((4, 50_000), np.float32)
     x[0, 7], x[1, 7], x[2, 7], x[3, [7, 40_000]] = np.inf, -np.inf, np.nan, (np.inf, -np.inf)
-    got = wk.compile(lambda x: x.sum(1), example=(x,))(x)
+    got = wk.compile(lambda x: total(x, 1), example=(x,))(x)
     np.testing.assert_array_equal(got, [np.inf, -np.inf, np.nan, np.nan])
 
 
@@ -58,5 +64,5 @@ def test_a_long_filter_in_a_stream():
 
 def test_short_sums_carry_nothing():
     x = np.ones((8, 4096), np.float32)
-    model = wk.compile(lambda x: (x @ weights(4096, 16), x[:, :1000].sum(1)), example=(x,))
+    model = wk.compile(lambda x: (x @ weights(4096, 16), total(x[:, :1000], 1)), example=(x,))
     assert not any("_carry(" in text for text in model.bundle.sources.values())

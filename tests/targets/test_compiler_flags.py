@@ -15,7 +15,7 @@ from wavekiln.operators import arithmetic as maths
 from wavekiln.operators.activations import sigmoid
 from wavekiln.operators.normalization import softmax
 from wavekiln.operators.quantization import centered
-from wavekiln.operators.reductions import cumsum, logcumsumexp
+from wavekiln.operators.reductions import cumsum, logcumsumexp, reduce
 from wavekiln.operators.traced import constant
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -47,7 +47,7 @@ def delicate(x, broken):
 
 
 def with_totals(x, broken, steps):
-    return *delicate(x, broken), cumsum(steps, 0), logcumsumexp(steps, 0), steps.sum()
+    return *delicate(x, broken), cumsum(steps, 0), logcumsumexp(steps, 0), reduce("add", steps)
 
 
 @cache

@@ -59,7 +59,7 @@ class CallWriter:
         self.code = syntax.Code()
         self.custom = CustomCalls(self.program.steps)
 
-    def functions(self, output_ends: Sequence[Dim]) -> Iterator[str]:
+    def functions(self, ranks: Sequence[Dim], output_ends: Sequence[Dim]) -> Iterator[str]:
         """`output_ends` are the stream positions at which the outputs end."""
         steps, parts = self.program.steps, list[str]()
         if any(isinstance(step, Parallel) for step in all_steps(steps)):
@@ -75,6 +75,8 @@ class CallWriter:
         for place, buffer in enumerate(self.program.outputs):
             self._reserve(buffer)
             self.code.add(f"run->outputs[{place}].data = {self._pointer(Access.whole(buffer))};")
+            rank = self._dim(ranks[place])
+            self.code.add(f"run->outputs[{place}].shape.rank = (int32_t)({rank});")
             for axis, dim in enumerate(buffer.shape):
                 self.code.add(f"run->outputs[{place}].shape.dims[{axis}] = {self._dim(dim)};")
         for place, end in enumerate(output_ends):

@@ -55,12 +55,13 @@ def write_sources(
     given = list(dict.fromkeys([*entry.given_symbols, *open_dims]))
     writer = CallWriter(schedule, calls, names, given, is_profiled)
     ends = [port.timing.delay + port.timing.length for port in entry.outputs if port.timing]
+    ranks = [len(port.shape) if port.rank is None else port.rank for port in entry.outputs]
     sorted_types = dict.fromkeys(x.keys.dtype for x in all_steps(steps) if isinstance(x, SortRows))
     main = [
         *(_definition(x, names[x], "static inline WK_KERNEL") for x in names if x in inlined),
         *map(sort_functions, sorted_types),
         *writer.custom.declarations(),
-        *writer.functions(ends),
+        *writer.functions(ranks, ends),
     ]
     code = "\n".join(definitions + main)
     kernel_names = [names[call.routine].removeprefix("model_wk_") for call in calls]

@@ -9,13 +9,12 @@ import numpy as np
 
 from wavekiln.codegen import syntax
 from wavekiln.errors import UnsupportedError
-from wavekiln.ir.interface import Entry, Port
+from wavekiln.ir.interface import MOST_AXES, Entry, Port
 from wavekiln.primitives import Padding
 from wavekiln.schedule.buffers import Buffer, largest
 from wavekiln.schedule.memory import MemoryPlan, Ring, aligned
 from wavekiln.symbolic import Dim, Symbol, product
 
-MOST_AXES = 8
 _FAMILIES = {"i": "WK_INT", "u": "WK_UINT", "f": "WK_FLOAT", "b": "WK_BOOL"}
 
 

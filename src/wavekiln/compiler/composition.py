@@ -6,7 +6,7 @@ from typing import Any
 
 from wavekiln.compiler.driver import naming_the_file
 from wavekiln.compiler.options import checked_options
-from wavekiln.compiler.sources import import_network, is_sound_model
+from wavekiln.compiler.sources import import_usual_case, is_sound_model
 from wavekiln.errors import InputError
 from wavekiln.frontends.framing import Framing
 from wavekiln.frontends.request import DeclaredDim, Request
@@ -60,7 +60,7 @@ def function(
             request = options.request
             if not framing and not is_sound_model(source):
                 request = _CallRequest(**vars(request), arguments=arguments)
-            network = import_network(source, replace(options, request=request))
+            network = import_usual_case(source, replace(options, request=request))
             given = arguments.by_name(network.input_names)
             results = _inlined(network, given)
             if network.sample_rate and given:

@@ -161,6 +161,7 @@ def _job_key(job: Job, numbers: Mapping[Parameter, int]) -> str:
     ports = (network.input_names, network.output_names, network.sample_rate, network.time_axis)
     request = options.request
     choices = (
+        network.open_ranks,
         request.stream,
         request.state,
         options.block,

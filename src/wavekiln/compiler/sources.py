@@ -3,6 +3,7 @@
 import os
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,21 @@ from wavekiln.frontends.framing import FrameRequest, Framing, frame_network
 from wavekiln.frontends.request import Request
 from wavekiln.ir import Network
 from wavekiln.ir.interface import TIME
+from wavekiln.passes.cases import import_cases
 from wavekiln.passes.state import carry_state
+from wavekiln.passes.widening import widen_halves
 
 CAPTURE_SUFFIXES = (".nam", ".aidax", ".json")
 
 
 def import_network(source: Any, options: Options) -> Network:
+    load = partial(import_usual_case, source, options)
+    # Beside its time, a stream has fixed sizes.
+    return load() if options.request.stream or options.framing else import_cases(load)
+
+
+def import_usual_case(source: Any, options: Options) -> Network:
+    """Without the code for rare sizes, such as an open dim of 1 that meets a longer one."""
     framing = options.framing
     try:
         network = _import_framed(source, options, framing) if framing else _import(source, options)
@@ -45,7 +55,7 @@ def _import_framed(source: Any, options: Options, framing: Framing) -> Network:
         raise InputError("a .nam or RTNeural model takes sound as it is, without framing")
     request = FrameRequest(**vars(options.request), framing=framing)
     network = _import(source, replace(options, request=request))
-    return frame_network(network, carry_state(network, request.state), framing)
+    return frame_network(network, carry_state(network, request.state, is_repeated=True), framing)
 
 
 def _import(source: Any, options: Options) -> Network:
@@ -55,7 +65,7 @@ def _import(source: Any, options: Options) -> Network:
     if is_path or _is_instance(source, "onnx", "ModelProto"):
         from wavekiln.frontends.onnx import import_onnx
 
-        return import_onnx(Path(source) if is_path else source, options.request)
+        return _in_float32(import_onnx(Path(source) if is_path else source, options.request))
     if not callable(source):
         kind = type(source).__name__
         raise InputError(
@@ -66,10 +76,14 @@ def _import(source: Any, options: Options) -> Network:
     if _is_instance(source, "torch.nn", "Module"):
         from wavekiln.frontends.torch import import_torch
 
-        return import_torch(source, options.example, options.request)
+        return _in_float32(import_torch(source, options.example, options.request))
     from wavekiln.frontends.trace import import_function
 
     return import_function(source, options.example, options.request)
+
+
+def _in_float32(network: Network) -> Network:
+    return replace(network, graph=widen_halves(network.graph))
 
 
 def _import_capture(path: Path, options: Options) -> Network:

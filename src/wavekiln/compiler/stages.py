@@ -18,6 +18,7 @@ from wavekiln.ir import Network, Parameter
 from wavekiln.ir.interface import Entry
 from wavekiln.ir.verifier import verify
 from wavekiln.passes.bands import narrow_bands
+from wavekiln.passes.call_counts import at_call
 from wavekiln.passes.simplify import simplify
 from wavekiln.passes.state import carry_state
 from wavekiln.passes.streaming import convert_to_stream
@@ -27,8 +28,11 @@ from wavekiln.schedule.stages import Schedule, schedule
 def graph_stages(network: Network, options: Options) -> Iterator[tuple[str, Entry]]:
     """The graph after each pass, by the pass's name."""
     yield "import", carry_state(network, {})
-    network = replace(network, graph=simplify(network.graph))
-    entry = carry_state(network, {} if options.framing else options.request.state)
+    state = {} if options.framing else options.request.state
+    network = replace(
+        network, graph=simplify(network.graph if state else at_call(network.graph, 0))
+    )
+    entry = carry_state(network, state)
     yield "simplify", entry
     if options.request.stream or network.time_axis is not None:
         entry = convert_to_stream(network, options.block, options.max_frames)

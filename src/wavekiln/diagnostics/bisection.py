@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from wavekiln.codegen.tables import MOST_AXES
 from wavekiln.compiler.driver import Progress, bundle_network
 from wavekiln.compiler.options import Options
 from wavekiln.diagnostics.calls import Tensors
@@ -13,7 +12,7 @@ from wavekiln.diagnostics.trial import run_whole
 from wavekiln.errors import UnsupportedError
 from wavekiln.ir import Graph, Network, Node, Value
 from wavekiln.ir.graph import ancestors, free_values
-from wavekiln.ir.interface import TIME
+from wavekiln.ir.interface import MOST_AXES, TIME
 from wavekiln.primitives.reference import run_reference
 from wavekiln.symbolic import symbols_in
 

@@ -10,17 +10,20 @@ import numpy as np
 from wavekiln.bundle import Bundle, Manifest
 from wavekiln.compiler.driver import Progress, bundle_network, ignore_progress, naming_the_file
 from wavekiln.compiler.options import Options
-from wavekiln.compiler.sources import import_network
+from wavekiln.compiler.sources import import_network, import_usual_case
 from wavekiln.diagnostics.bisection import Culprit, first_difference
 from wavekiln.diagnostics.calls import Tensors, checked_feeds, frame_count
 from wavekiln.diagnostics.comparison import TOLERANCE, Difference, difference
 from wavekiln.diagnostics.emulation import emulated_architecture
 from wavekiln.diagnostics.noise import noise_feeds, signal_length
 from wavekiln.diagnostics.trial import is_emulated, run_calls, run_whole
+from wavekiln.errors import InputError
 from wavekiln.ir import Network
 from wavekiln.model.feeds import Feeds
+from wavekiln.passes.call_counts import at_call
+from wavekiln.primitives import Branch
 from wavekiln.primitives.reference import run_reference
-from wavekiln.symbolic import evaluate
+from wavekiln.symbolic import Dim, Symbol, evaluate
 
 CALLS_WITH_STATE = 4
 
@@ -50,7 +53,7 @@ class Verifier:
             self._network = import_network(source, options)
             progress("generating C", 0.1)
             self.bundle: Bundle = bundle_network(self._network, options)
-        self._options = options
+        self._source, self._options = source, options
         self._state = {} if self.bundle.manifest.block else options.request.state
 
     def noise(self, length: int | None = None, seed: int = 0) -> Tensors:
@@ -89,21 +92,43 @@ class Verifier:
         """None if no single call differs. State comes from the reference, so errors stay apart."""
         options = replace(self._options, request=replace(self._options.request, state={}))
         for arguments, _ in self._reference_calls(checked_feeds(self.bundle.manifest, feeds)):
-            if found := first_difference(self._network, options, arguments, tolerance, progress):
+            network = self._case_for(arguments)
+            if found := first_difference(network, options, arguments, tolerance, progress):
                 return found
         return None
+
+    def _case_for(self, arguments: Tensors) -> Network:
+        """Bisection does not look into branches, so it gets the usual case alone if that fits."""
+        if not any(isinstance(node.primitive, Branch) for node in self._network.graph.nodes):
+            return self._network
+        usual = import_usual_case(self._source, self._options)
+        try:
+            _reference(usual, arguments)
+        except InputError:
+            return self._network
+        return usual
 
     def _reference_calls(self, feeds: Tensors) -> list[tuple[Tensors, Tensors]]:
         """The arguments and results of each call, with the state among both."""
         network, state = self._network, _zeros(self._network, self._state)
         calls = []
-        for _ in range(CALLS_WITH_STATE if state else 1):
+        for call in range(CALLS_WITH_STATE if state else 1):
             arguments = feeds | state
-            arrays = run_reference(network.graph, [arguments[x] for x in network.input_names])
-            results = dict(zip(network.output_names, arrays, strict=True))
+            results = _reference(replace(network, graph=at_call(network.graph, call)), arguments)
             state = {fed: results[x].reshape(state[fed].shape) for x, fed in self._state.items()}
             calls.append((arguments, results))
         return calls
+
+
+def _reference(network: Network, arguments: Tensors) -> Tensors:
+    sizes: dict[Symbol, Dim] = {}
+    arrays = run_reference(network.graph, [arguments[x] for x in network.input_names], sizes)
+    return {
+        name: array.reshape(
+            array.shape[: evaluate(network.open_ranks.get(name, array.ndim), sizes)]
+        )
+        for name, array in zip(network.output_names, arrays, strict=True)
+    }
 
 
 def _zeros(network: Network, state: Mapping[str, str]) -> Tensors:

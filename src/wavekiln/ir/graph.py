@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from wavekiln.ir.leaves import Input
 from wavekiln.ir.node import Node, Primitive, Value
+from wavekiln.symbolic import Dim
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,8 @@ class Network:
     time_axis: int | None = None  # of the only input, where the format says that it is sound
     is_self_contained: bool = True  # false if files beside the source were read
     has_swappable_weights: bool = False  # users expect one build to take any other's
+    # The outputs whose rank the inputs' sizes decide. In the graph they end in dims of 1 instead.
+    open_ranks: Mapping[str, Dim] = field(default_factory=dict)
 
 
 def regions_of(primitive: Primitive) -> dict[str, Graph]:

@@ -7,6 +7,7 @@ from wavekiln.ir.graph import Graph
 from wavekiln.ir.node import DType
 from wavekiln.symbolic import Dim, Shape, Symbol, product
 
+MOST_AXES = 8  # of a port
 # The length of a streamed signal. Taking it to be long removes the clamps from slices.
 TIME = Symbol("time", low=2**24, serial=-1)
 # The hops that came before this call; negative while warming up.
@@ -29,6 +30,7 @@ class Port:
     dtype: DType
     shape: Shape
     timing: Timing | None = None
+    rank: Dim | None = None  # where a run may leave out the last axes
 
     @property
     def channels(self) -> Dim:

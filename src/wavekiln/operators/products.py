@@ -3,7 +3,8 @@
 from collections.abc import Hashable, Sequence
 
 from wavekiln.errors import ModelError
-from wavekiln.operators.traced import BROADCAST_HINT, Traced, apply, promote
+from wavekiln.operators.broadcasting import common_dim
+from wavekiln.operators.traced import Traced, apply, promote
 from wavekiln.primitives import Contract
 from wavekiln.symbolic import Dim
 
@@ -26,10 +27,13 @@ def contract(a: Traced, a_labels: Labels, b: Traced, b_labels: Labels, result: L
         if isinstance(dim, int) and isinstance(known, int) and len({dim, known} - {1}) > 1:
             raise ModelError(f"cannot multiply the shapes {a.shape} and {b.shape}")
         dims[label] = dim if known == 1 or (isinstance(dim, int) and dim != 1) else known
+    for kept in (label for label in result if label in dims):
+        meeting = [operands[side].shape[axis] for side, axis, label in places if label == kept]
+        dims[kept] = common_dim([dim for dim in meeting if dim != 1] or [1], dims[kept])
     for side, axis, label in places:
         if operands[side].shape[axis] != 1:
-            hint = BROADCAST_HINT if label in result else ""
-            operands[side] = operands[side].with_dim(axis, dims[label], hint)
+            fit = operands[side].broadcast_axis if label in result else operands[side].with_dim
+            operands[side] = fit(axis, dims[label])
     numbers = {label: number for number, label in enumerate(dims)}
     labelled = (tuple(numbers[x] for x in labels) for labels in (a_labels, b_labels, result))
     return apply(Contract(*labelled), *operands)

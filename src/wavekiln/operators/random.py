@@ -1,7 +1,7 @@
 """Random numbers as a hash of a seed and each element's position.
 
-There is no state, so a run is repeatable, and an element does not depend on the tensor's size: a
-stream draws the same numbers as an offline run.
+A run is repeatable, and an element does not depend on the tensor's size: a stream draws the same
+numbers as an offline run. A model that is called frame by frame also hashes the count of its calls.
 """
 
 import hashlib
@@ -17,7 +17,8 @@ from wavekiln.operators.arithmetic import cos, log, sqrt, where
 from wavekiln.operators.precision import widened
 from wavekiln.operators.reductions import argmax
 from wavekiln.operators.sizes import iota
-from wavekiln.operators.traced import Traced, constant, supported_dtype
+from wavekiln.operators.traced import Traced, apply, constant, supported_dtype
+from wavekiln.primitives.counting import CallCount
 from wavekiln.symbolic import Dim
 
 # The increment and the multipliers of SplitMix64 (Steele, Lea and Flood; Stafford's variant 13).
@@ -34,7 +35,11 @@ def derive_seed(*parts: float | None) -> int:
 
 def seed_at(seed: Seed, position: Traced) -> Traced:
     """An unrelated seed for each position."""
-    state = _state(seed) + (position.astype(np.uint64) + 1) * INCREMENT
+    return _mixed(_state(seed) + (position.astype(np.uint64) + 1) * INCREMENT)
+
+
+def _mixed(state: Traced) -> Traced:
+    """Zero stays zero."""
     state = (state ^ (state >> 30)) * MULTIPLIERS[0]
     state = (state ^ (state >> 27)) * MULTIPLIERS[1]
     return state ^ (state >> 31)
@@ -46,7 +51,7 @@ def _state(seed: Seed) -> Traced:
 
 def random_bits(shape: Sequence[Dim], seed: Seed) -> Traced:
     """Uniform uint64."""
-    state = _state(seed)
+    state = _state(seed) + _mixed(apply(CallCount()) * INCREMENT)
     for length in shape:
         state = seed_at(state[..., None], iota(length))
     return state

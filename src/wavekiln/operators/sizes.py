@@ -1,21 +1,32 @@
 """Between tensors of integers and dims."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import numpy as np
 
 from wavekiln.errors import UnsupportedError
 from wavekiln.ir import Array, Node, Value, current_trace
+from wavekiln.operators.assumptions import differ
 from wavekiln.operators.traced import Traced, apply, constant
 from wavekiln.primitives import Cast, Concat, Elementwise, Gather, Iota, Measure, Sizes, View
 from wavekiln.primitives.known import fold, known_value
-from wavekiln.symbolic import Dim, Shape, Symbol, symbols_in
+from wavekiln.symbolic import Dim, Shape, Symbol, clamp, dim_max, dim_min, symbols_in
 
 MOST_DIMS = 64
 MOST_KNOWN_DIMS = 1 << 16
 DEEPEST_ARITHMETIC = 32
+DEEPEST_CONDITION = 10
+
+_TRUTHS: dict[str, Callable[..., Dim]] = {
+    "eq": lambda a, b: 1 - differ(a, b),
+    "lt": lambda a, b: clamp(b - a, 0, 1),
+    "le": lambda a, b: clamp(b - a + 1, 0, 1),
+    "not": lambda a: 1 - a,
+    "and": dim_min,
+    "or": dim_max,
+}
 
 
 def from_dims(dims: Sequence[Dim]) -> Traced:
@@ -51,6 +62,27 @@ def to_dims(x: Traced) -> Shape:
 def to_dim(x: Traced) -> Dim:
     """Of a tensor that holds one integer."""
     return to_dims(x.reshape(()))[0]
+
+
+def truth(condition: Traced, depth: int = DEEPEST_CONDITION) -> Dim | None:
+    """One bool as a dim of 1 or 0, if it only compares dims."""
+    node = condition.value.node
+    if condition.size != 1 or not depth:
+        return None
+    parts = [truth(Traced(x), depth - 1) if x.dtype == bool else _dim(x) for x in node.inputs]
+    if None in parts:
+        return None
+    match node.primitive:
+        case View() if node.inputs[0].dtype == bool:
+            return parts[0]
+        case Elementwise(function) if function in _TRUTHS:
+            return _TRUTHS[function](*parts)
+    return None
+
+
+def _dim(value: Value) -> Dim | None:
+    array = known_value(value) if value.dtype.kind == "i" and value.type.size == 1 else None
+    return None if array is None else cast(Dim, array.item())
 
 
 def _elements(value: Value, depth: int, found: dict[Value, Array]) -> Array:

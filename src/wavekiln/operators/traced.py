@@ -13,14 +13,13 @@ from numpy.typing import DTypeLike
 
 from wavekiln.errors import InputError, ModelError, UnsupportedError
 from wavekiln.ir import Array, Constant, DType, Parameter, Primitive, Value
+from wavekiln.operators.broadcasting import common_dim, repeated
 from wavekiln.operators.dims import normalize_axis, outgrows, require, slice_range
 from wavekiln.primitives import Broadcast, Cast, Elementwise, Iota, Reshape, Sizes, Slice, Transpose
 from wavekiln.symbolic import Dim, Expression, Shape, bounds, product
 
 Operand: TypeAlias = "Traced | Array | np.generic | float | Expression"
 Key: TypeAlias = "Dim | slice | EllipsisType | Traced | Array | list[Any] | None"
-
-BROADCAST_HINT = "; an open dim broadcasts only if shapes fixes it at 1"
 
 _COMPARISONS = ("eq", "lt", "le")
 _ON_BOOLS = {"add": "or", "mul": "and"}
@@ -104,14 +103,18 @@ class Traced:
             raise ModelError(f"cannot broadcast the shape {self.shape} to {tuple(shape)}")
         for axis, dim in enumerate(shape):
             if aligned.shape[axis] != 1:
-                aligned = aligned.with_dim(axis, dim)
+                aligned = aligned.broadcast_axis(axis, dim)
         return aligned if aligned.shape == tuple(shape) else apply(Broadcast(tuple(shape)), aligned)
 
-    def with_dim(self, axis: int, dim: Dim, hint: str = "") -> Traced:
+    def broadcast_axis(self, axis: int, dim: Dim) -> Traced:
+        """With `dim` on an axis whose own dim, in each run, must be that or 1."""
+        return Traced(repeated(self.value, axis, dim)).with_dim(axis, dim)
+
+    def with_dim(self, axis: int, dim: Dim) -> Traced:
         """The same tensor, known to have `dim` on `axis`. A run checks what cannot be proven."""
         own = self.shape[axis]
         for margin in (own - dim, dim - own):
-            require(margin, f"axis {axis} of the shape {self.shape} must have length {dim}{hint}")
+            require(margin, f"axis {axis} of the shape {self.shape} must have length {dim}")
         return self.narrow(axis, 0, dim)
 
     def narrow(self, axis: int, start: Dim, count: Dim, step: int = 1) -> Traced:
@@ -283,7 +286,7 @@ def _fits(integer: int, dtype: DType) -> bool:
 
 
 def align(*operands: Traced) -> list[Traced]:
-    """With one rank, and dims that are the same or 1. Unlike open dims must agree at run time."""
+    """With one rank, and dims that are the same or 1. Each run checks the open ones."""
     rank = max(operand.ndim for operand in operands)
     aligned = [x.reshape((1,) * (rank - x.ndim) + x.shape) for x in operands]
     for axis in range(rank):
@@ -293,10 +296,8 @@ def align(*operands: Traced) -> list[Traced]:
             raise ModelError(f"the shapes {shapes} do not broadcast")
         if len(dims) > 1:
             simplest = min(dims, key=lambda dim: (not isinstance(dim, int), len(str(dim))))
-            aligned = [
-                x if x.shape[axis] == 1 else x.with_dim(axis, simplest, BROADCAST_HINT)
-                for x in aligned
-            ]
+            common = common_dim(dims, simplest)
+            aligned = [x if x.shape[axis] == 1 else x.broadcast_axis(axis, common) for x in aligned]
     return aligned
 
 

@@ -2,21 +2,41 @@
 
 from dataclasses import replace
 
-from wavekiln.ir import Depends
-from wavekiln.primitives.packing import Halve
+from wavekiln.ir import Depends, Graph, Parameter, Value
+from wavekiln.ir.graph import ancestors
+from wavekiln.primitives import Cast, Concat, Gather, Pad, View
+from wavekiln.primitives.known import uniform_constant
+from wavekiln.primitives.packing import Halve, Pack
 from wavekiln.schedule.buffers import Buffer
-from wavekiln.schedule.formulas import FLOAT32, Access, Apply, Formula, reductions, transform
+from wavekiln.schedule.formulas import (
+    FLOAT16,
+    FLOAT32,
+    Access,
+    Apply,
+    Formula,
+    reductions,
+    transform,
+)
 from wavekiln.schedule.steps import Kernel, Program, Step, all_steps, map_steps
 
 
-def narrow_weights(program: Program) -> Program:
+def has_half_matrices(graph: Graph) -> bool:
+    leaves = (node.primitive for node in graph.all_nodes())
+    return any(
+        isinstance(x, Parameter) and x.array.dtype == FLOAT16 and x.array.ndim > 1 for x in leaves
+    )
+
+
+def narrow_weights(program: Program, may_round: bool) -> Program:
+    """Unless it `may_round`, only the weights that the model itself stores in half precision."""
     halves: dict[Buffer, Buffer] = {}
     for step in all_steps(program.steps):
         for access in _matrices(step) if isinstance(step, Kernel) else ():
             buffer = access.buffer
             if buffer and buffer.weight and buffer.dtype == FLOAT32 and buffer not in halves:
                 value = Halve()(buffer.weight)
-                if value.node.depends & Depends.PARAMETERS:
+                is_trained = value.node.depends & Depends.PARAMETERS
+                if is_trained and (may_round or _holds_halves(buffer.weight)):
                     halves[buffer] = replace(buffer, dtype=value.dtype, weight=value)
 
     def widened(part: Formula) -> Formula:
@@ -28,6 +48,19 @@ def narrow_weights(program: Program) -> Program:
         return step.map(lambda x: transform(x, widened)) if isinstance(step, Kernel) else step
 
     return replace(program, steps=map_steps(program.steps, visit))
+
+
+def _holds_halves(weight: Value) -> bool:
+    """Whether it only rearranges numbers that were widened from half precision."""
+    for node in ancestors([weight.node], lambda node: node.outputs[0].dtype == FLOAT32):
+        match node.primitive:
+            case Cast() if node.inputs[0].dtype == FLOAT16:
+                continue
+            case View() | Concat() | Gather() | Pack() | Pad(value=0):
+                continue
+        if uniform_constant(node.outputs[0]) != 0:
+            return False
+    return True
 
 
 def _matrices(kernel: Kernel) -> list[Access]:

@@ -68,7 +68,9 @@ class _Placer:
             return False
         if any(t.is_write and t.time > time for t in self.timeline.touches[buffer]):
             return False
-        if any(self.bound_at.get(symbol, -1) > first for symbol in symbols_in(*home.buffer.shape)):
+        # Each side of a branch gives the buffer's own sizes their values before it writes.
+        sizes = set(symbols_in(*home.buffer.shape)).difference(symbols_in(*buffer.shape))
+        if any(self.bound_at.get(symbol, -1) > first for symbol in sizes):
             return False
         if not home.buffer.is_mutable:
             return True

@@ -9,7 +9,7 @@ from wavekiln.schedule.costs import Machine
 from wavekiln.schedule.layout import Layout, choose_innermost_axes, lay_out
 from wavekiln.schedule.lowering import lower
 from wavekiln.schedule.memory import MemoryPlan, plan_memory
-from wavekiln.schedule.narrowing import narrow_weights
+from wavekiln.schedule.narrowing import has_half_matrices, narrow_weights
 from wavekiln.schedule.packing import Packer
 from wavekiln.schedule.parallel import share_work
 from wavekiln.schedule.placement import place_producers
@@ -34,10 +34,11 @@ def schedule(
 ) -> Schedule:
     settings = settings or Settings()
     is_tight = settings.is_small or machine.has_little_memory
-    graph = choose_algorithms(graph, machine, settings)
+    has_halves = settings.half_weights or has_half_matrices(graph)
+    graph = choose_algorithms(graph, machine, replace(settings, half_weights=has_halves))
     program = place_producers(lower(graph, states, is_tight))
     program, findings = skip_zero_blocks(program, machine) if settings.sparse else (program, [])
-    program = narrow_weights(program) if settings.half_weights else program
+    program = narrow_weights(program, settings.half_weights) if has_halves else program
     program = arrange_for_sharing(program) if settings.shares_weights else program
     choose_innermost_axes(program, machine)
     program, layouts = lay_out(cut_into_strips(program, machine))

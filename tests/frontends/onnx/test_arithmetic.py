@@ -152,11 +152,9 @@ def test_open_dims_that_meet_are_checked():
         run(network, {"a": noise(3), "b": noise(4)})
 
 
-def test_errors_say_how_to_allow_a_dim_of_one_or_zero():
+def test_errors_say_how_to_allow_a_dim_of_zero():
     source = parse("(float[A] a, float[B] b) => (y) { y = Add(a, b) }")
     model = wk.compile(source)
-    with pytest.raises(InputError, match="shapes fixes it at 1"):
-        model(noise(1), noise(4))
     with pytest.raises(InputError, match="range from 0"):
         model(noise(0), noise(0))
     model = wk.compile(source, shapes={"a": (1,), "b": (range(9),)})

@@ -191,7 +191,8 @@ wk_status model_get_output(model_t *self, const char *name, const void **data, w
     if (data) *data = self->run.outputs[index].data;
     if (shape) {
         *shape = self->run.outputs[index].shape;
-        shape->rank = PROGRAM.outputs[index].info.rank;
+        /* A stream has outputs even while too few frames have come to run its program. */
+        if (PROGRAM.block) shape->rank = PROGRAM.outputs[index].info.rank;
     }
     return WK_OK;
 }

@@ -11,10 +11,11 @@ from wavekiln.frontends.onnx.registry import Item, Site, Subgraph, known_array, 
 from wavekiln.frontends.onnx.seeds import UncountedStepsError, identify, loop_step
 from wavekiln.ir import Input, Trace
 from wavekiln.operators import control
+from wavekiln.operators.assumptions import assume, is_denied
 from wavekiln.operators.control import Tensors
 from wavekiln.operators.dims import require
 from wavekiln.operators.shapes import concatenate, flip, full, merge_axes, moveaxis, stack
-from wavekiln.operators.sizes import has_signed_symbol, measure, to_dim
+from wavekiln.operators.sizes import has_signed_symbol, measure, to_dim, truth
 from wavekiln.operators.traced import Traced, constant, lift
 from wavekiln.symbolic import Dim, bounds, dim_max
 
@@ -30,17 +31,27 @@ class _OneSidedError(Exception):
         self.choice, self.reason = choice, reason
 
 
+class _RanksDifferError(_OneSidedError):
+    """Either branch can be compiled, but what follows must be compiled for each."""
+
+
 @operator("If")
 def if_else(condition: Traced, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Item, ...]:
-    """If the branches differ in rank, only that of the lower rank may be taken in a run."""
+    """If the branches differ in rank, the inputs' shapes must decide which one is taken."""
     condition = condition.reshape(())
     if (known := known_array(condition)) is not None:
         return tuple(then_branch() if known else else_branch())
     try:
         return tuple(_either(condition, then_branch, else_branch))
     except _OneSidedError as error:
-        is_taken = measure(condition if error.choice else ~condition, 0, 1)
-        require(is_taken - 1, f"these inputs lead to a branch that {error.reason}")
+        is_missed = ~condition if error.choice else condition
+        if (missed := truth(is_missed)) is None:
+            missed = measure(is_missed, 0, 1)
+        elif isinstance(error, _RanksDifferError):
+            if is_denied(missed):
+                return tuple(else_branch() if error.choice else then_branch())
+            assume(missed, missed)
+        require(-missed, f"these inputs lead to a branch that {error.reason}")
         return tuple(then_branch() if error.choice else else_branch())
 
 
@@ -74,8 +85,8 @@ def _compare(then: Sequence[Item], otherwise: Sequence[Item]) -> None:
         raise UnsupportedError("both branches must give sequences and optionals of equal lengths")
     first, second = ([x.ndim for x in _flattened(items)] for items in (then, otherwise))
     if first != second:
-        # PyTorch exports `squeeze(dim)` so; its author expects the axis to go.
-        raise _OneSidedError(first < second, "gives another rank; fix them in shapes or values")
+        # PyTorch exports `squeeze(dim)` so, and usually the axis goes.
+        raise _RanksDifferError(first < second, "gives another rank; fix them in shapes or values")
 
 
 def _flattened(items: Sequence[Item]) -> list[Traced]:

@@ -1,4 +1,4 @@
-"""Random operators. Each node has a stream of its own, which is the same in every run."""
+"""Random operators. Each node has a sequence of numbers of its own."""
 
 from collections.abc import Sequence
 
