@@ -77,6 +77,16 @@ def first_apart(chain, x):
     ])()  # fmt: skip
 
 
+def last_apart(chain, x):
+    count = chain.number(1, 3)
+    end = x.narrow(2, x.shape[2] - count, count)
+    tail = chain.pick([end, tanh(end * 0.5), chain.weights(1, x.shape[1], count)])
+    if chain.number(0, 1):
+        return shapes.concatenate([x[:, :, 1:] - x[:, :, :-1], tail], 2)
+    whole = x.shape[2] // count * count
+    return shapes.concatenate([tanh(x[:, :, :whole]), x[:, :, whole:]], 2)
+
+
 def by_position(chain, x):
     frame = iota(x.shape[2])
     return chain.pick([
@@ -136,5 +146,5 @@ def counted_loop(chain, x):
 
 FORMS = [
     whole_frames, spectral, framed_by_index, picked, first_apart, by_position, attend, attend,
-    running, counted_loop,
+    last_apart, running, counted_loop,
 ]  # fmt: skip

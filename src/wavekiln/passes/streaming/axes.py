@@ -55,7 +55,7 @@ def why_time_is_mixed(node: Node) -> str:
         case Sizes():
             return "it uses the signal's length, known only at the end; count frames with arange"
         case Concat():
-            return "it joins tensors along time; after a signal, only padding can follow"
+            return "it joins tensors along time; only a few frames can follow a signal"
         case Sort():
             return "it sorts along time; sort within windows instead"
         case Gather():

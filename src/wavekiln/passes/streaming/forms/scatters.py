@@ -10,7 +10,7 @@ from wavekiln.operators.transposed_convolution import overlap_add
 from wavekiln.passes.elements import Elements, Place, anywhere, broadcast_place
 from wavekiln.passes.streaming.lengths import time_axes
 from wavekiln.primitives import Scatter
-from wavekiln.symbolic import Dim, Expression, Shape, substitute
+from wavekiln.symbolic import Dim, Expression, Shape, ceil_divide, dim_max, substitute
 
 
 class _Walk(NamedTuple):
@@ -100,6 +100,10 @@ def _spread(updates: Traced, rank: int, walks: list[_Walk], shape: Shape) -> Tra
     x = updates.transpose(order).reshape((*dims, *updates.shape[rank:]))
     for axis, (walk, (hop, dilation)) in enumerate(zip(walks, steps, strict=True)):
         frames = moveaxis(moveaxis(x, axis, -1), axis, -1)
+        # A frame that fills its hop keeps the length from falling below zero without any frames.
+        frames = pad_axis(
+            frames, -1, 0, dim_max(ceil_divide(hop - 1, dilation) + 1 - frames.shape[-1], 0)
+        )
         x = moveaxis(overlap_add(frames, hop, dilation), -1, axis)
         x = pad_axis(x, axis, walk.start, shape[axis] - walk.start - x.shape[axis])
     return x
