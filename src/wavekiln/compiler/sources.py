@@ -1,5 +1,6 @@
 """Picks the frontend for a source. Each is imported only when it is needed."""
 
+import math
 import os
 import sys
 from dataclasses import replace
@@ -15,7 +16,7 @@ from wavekiln.frontends.request import Request
 from wavekiln.ir import Network
 from wavekiln.ir.interface import TIME
 from wavekiln.passes.cases import import_cases
-from wavekiln.passes.state import carry_state
+from wavekiln.passes.state import carry_state, growing_axes
 from wavekiln.passes.widening import widen_halves
 
 CAPTURE_SUFFIXES = (".nam", ".aidax", ".json")
@@ -24,7 +25,14 @@ CAPTURE_SUFFIXES = (".nam", ".aidax", ".json")
 def import_network(source: Any, options: Options) -> Network:
     load = partial(import_usual_case, source, options)
     # Beside its time, a stream has fixed sizes.
-    return load() if options.request.stream or options.framing else import_cases(load)
+    if options.request.stream or options.framing:
+        return load()
+    # A first import, with caches of one frame, shows which of them grow.
+    network = import_cases(load)
+    if not (growing := growing_axes(network, options.request.state)):
+        return network
+    request = replace(options.request, growing=growing, most_cached=options.max_frames or math.inf)
+    return import_usual_case(source, replace(options, request=request))
 
 
 def import_usual_case(source: Any, options: Options) -> Network:

@@ -22,6 +22,7 @@ from wavekiln.passes.call_counts import at_call
 from wavekiln.passes.simplify import simplify
 from wavekiln.passes.state import carry_state
 from wavekiln.passes.streaming import convert_to_stream
+from wavekiln.primitives import Archive
 from wavekiln.schedule.stages import Schedule, schedule
 
 
@@ -37,8 +38,10 @@ def graph_stages(network: Network, options: Options) -> Iterator[tuple[str, Entr
     if options.request.stream or network.time_axis is not None:
         entry = convert_to_stream(network, options.block, options.max_frames)
         yield "stream", replace(entry, graph=simplify(entry.graph))
-    elif options.max_frames:
-        raise InputError("max_frames limits a stream; name the time axis with stream")
+    elif options.max_frames and not any(
+        isinstance(x.primitive, Archive) for x in entry.graph.nodes
+    ):
+        raise InputError("max_frames needs stream, or state with a cache that grows")
     elif (narrowed := narrow_bands(entry.graph)) is not entry.graph:
         yield "bands", replace(entry, graph=narrowed)
 

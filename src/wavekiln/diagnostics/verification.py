@@ -21,6 +21,7 @@ from wavekiln.errors import InputError
 from wavekiln.ir import Network
 from wavekiln.model.feeds import Feeds
 from wavekiln.passes.call_counts import at_call
+from wavekiln.passes.state import growing_axes
 from wavekiln.primitives import Branch
 from wavekiln.primitives.reference import run_reference
 from wavekiln.symbolic import Dim, Symbol, evaluate
@@ -111,11 +112,14 @@ class Verifier:
     def _reference_calls(self, feeds: Tensors) -> list[tuple[Tensors, Tensors]]:
         """The arguments and results of each call, with the state among both."""
         network, state = self._network, _zeros(self._network, self._state)
-        calls = []
+        calls, growing = [], growing_axes(network, self._state)
         for call in range(CALLS_WITH_STATE if state else 1):
             arguments = feeds | state
             results = _reference(replace(network, graph=at_call(network.graph, call)), arguments)
-            state = {fed: results[x].reshape(state[fed].shape) for x, fed in self._state.items()}
+            state = {
+                fed: results[x] if fed in growing else results[x].reshape(state[fed].shape)
+                for x, fed in self._state.items()
+            }
             calls.append((arguments, results))
         return calls
 
@@ -133,7 +137,7 @@ def _reference(network: Network, arguments: Tensors) -> Tensors:
 
 def _zeros(network: Network, state: Mapping[str, str]) -> Tensors:
     return {
-        name: np.zeros([evaluate(dim, {}) for dim in value.shape], value.dtype)
+        name: np.zeros([dim if isinstance(dim, int) else 0 for dim in value.shape], value.dtype)
         for name, value in zip(network.input_names, network.graph.inputs, strict=True)
         if name in state.values()
     }

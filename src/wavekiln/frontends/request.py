@@ -1,5 +1,6 @@
 """What the user asks of a model's inputs and outputs, and the shapes that follow from it."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -21,13 +22,16 @@ class Request:
     outputs: Sequence[str] | None = None
     stream: Mapping[str, int] = field(default_factory=dict)
     state: Mapping[str, str] = field(default_factory=dict)
+    growing: Mapping[str, int] = field(default_factory=dict)  # the axis of each cache that grows
+    most_cached: float = math.inf
 
     def input_shapes(
         self, declared: Mapping[str, Sequence[DeclaredDim] | None]
     ) -> dict[str, Shape]:
         """The shape of each input that `values` leaves, from the model's own declarations.
 
-        A stream and its state need fixed sizes, so there an open dim other than time becomes 1.
+        A stream and its state need fixed sizes, so there an open dim becomes 1, unless it is time
+        or is `growing`.
         """
         self._check_names(declared)
         requested = {name: self._requested(name, dims) for name, dims in declared.items()}
@@ -39,10 +43,12 @@ class Request:
         shapes = {}
         for name, dims in requested.items():
             is_fixed = bool(self.stream) or name in self.state.values()
-            shape = []
+            shape: list[Dim] = []
             for axis, (own, wanted) in enumerate(dims):
                 label = own if isinstance(own, str) else f"{name}.{axis}"
-                if wanted is None and label in named:
+                if wanted is None and self.growing.get(name) == axis:
+                    shape.append(Symbol(label, 0, self.most_cached, serial=-1).dim)
+                elif wanted is None and label in named:
                     shape.append(named[label])
                 elif wanted is None:
                     # An open first axis is usually a batch of one, unless it alone can be long.

@@ -1,4 +1,4 @@
-"""The primitives with a memory. Only the streaming pass makes them."""
+"""The primitives with a memory. Only the passes for streams and state make them."""
 
 from dataclasses import dataclass
 

@@ -30,7 +30,7 @@ wk_status model_wk_push(model_t *self) {
 
 wk_status model_wk_start(model_t *self) {
     memset(self->run.memory, 0, PROGRAM.carried_bytes);
-    self->has_outputs = self->is_started = 0;
+    self->has_outputs = self->is_started = self->run.has_lost_slots = 0;
     self->run.problem = "";
     return WK_OK;
 }

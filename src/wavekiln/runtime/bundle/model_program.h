@@ -109,6 +109,7 @@ struct wk_run {
     const char *problem;
     wk_monitor monitor;
     wk_log_level log_level;
+    int32_t has_lost_slots; /* they were freed in the middle of a signal */
     uint64_t *ticks, last_tick;
     void (*parallel_for)(void *user, int32_t count, void (*task)(void *, int32_t), void *work);
     void *parallel_user;

@@ -156,7 +156,7 @@ static void release_slot(wk_run *run, wk_slot *slot) {
 static wk_status allocate_slot(wk_run *run, wk_slot *slot, double bytes) {
     if (!run->hooks.allocate) return wk_stop(run, WK_OUT_OF_MEMORY, "open sizes need an allocation hook");
     if (bytes < 0) bytes = 0;
-    if (run->program->hop) bytes *= 2; /* a stream's sizes grow with every call */
+    if (BUNDLE.has_state) bytes *= 2; /* sizes that follow the state grow with every call */
     if (bytes < 0x1p46 && bytes < (double)(SIZE_MAX / 2)) {
         /* With room to align the start, and to load a whole vector at the end. */
         slot->allocation = run->hooks.allocate(run->hooks.user, (size_t)bytes + 2 * ALIGNMENT);
@@ -177,8 +177,7 @@ wk_status model_wk_reserve(wk_run *run, int32_t number, double bytes) {
 wk_status model_wk_extend(wk_run *run, int32_t number, double bytes) {
     wk_slot *slot = &run->slots[number], larger = {NULL, NULL, 0};
     if (slot->data && bytes <= (double)slot->capacity) return WK_OK;
-    if (!slot->data && run->sizes[WK_POSITION] > 0)
-        return wk_stop(run, WK_WRONG_ORDER, "the stream's past was freed; reset it first");
+    if (run->has_lost_slots) return wk_stop(run, WK_WRONG_ORDER, "the stream's past was freed; reset it first");
     WK_TRY(allocate_slot(run, &larger, bytes));
     if (slot->data) memcpy(larger.data, slot->data, slot->capacity);
     release_slot(run, slot);
@@ -187,7 +186,10 @@ wk_status model_wk_extend(wk_run *run, int32_t number, double bytes) {
 }
 
 static void release_slots(model_t *self) {
-    for (int32_t i = 0; i < BUNDLE.slot_count; i++) release_slot(&self->run, &self->run.slots[i]);
+    for (int32_t i = 0; i < BUNDLE.slot_count; i++) {
+        self->run.has_lost_slots |= self->is_started && self->run.slots[i].data;
+        release_slot(&self->run, &self->run.slots[i]);
+    }
     self->has_outputs = 0;
 }
 

@@ -67,7 +67,7 @@ static wk_status check_room(model_t *self, int64_t count, int64_t lead) {
 /* ---- Starting ---- */
 
 static void rewind_to(model_t *self, int64_t position) {
-    self->queued = self->has_outputs = self->is_ended = self->is_started = 0;
+    self->queued = self->has_outputs = self->is_ended = self->is_started = self->run.has_lost_slots = 0;
     self->run.problem = "";
     self->run.sizes[WK_POSITION] = position;
     if (PROGRAM.sound_input >= 0) {
