@@ -142,3 +142,36 @@ def test_prune_and_compile_makes_smaller_models_that_still_denoise(tmp_path):
     assert max(dense, gradual) < noisy - 3
     whole, *pruned = map(int, re.findall(r"(\d+) KiB", done.stdout))
     assert max(pruned) < whole / 2
+
+
+# Its cache gains the peak of the sound with each token, and their sum picks the next.
+LISTENER = """
+encoder (float[b, n] input_values) => (float[b, n] last_hidden_state) {
+    last_hidden_state = Abs(input_values)
+}"""
+SPEAKER = """
+decoder (int64[b, m] input_ids, float[b, n] encoder_hidden_states, bool[1] use_cache_branch,
+         float[b, t] "past_key_values.0.decoder.key", float[b, k] "past_key_values.0.encoder.key")
+    => (float[5] logits, float[b, u] "present.0.decoder.key", float[b, k] "present.0.encoder.key") {
+    "present.0.encoder.key" = Identity(encoder_hidden_states)
+    peak = ReduceMax("past_key_values.0.encoder.key")
+    "present.0.decoder.key" = Concat<axis = 1>("past_key_values.0.decoder.key", peak)
+    total = ReduceSum<keepdims = 0>("present.0.decoder.key")
+    targets = Constant<value = float[5] {9, 9, 1.5, 0.5, 1}>()
+    gaps = Sub(targets, total)
+    distances = Abs(gaps)
+    logits = Neg(distances)
+}"""
+
+
+def test_transcribe_decodes_from_empty_caches(tmp_path):
+    (tmp_path / "onnx").mkdir()
+    for name, graph in (("encoder_model", LISTENER), ("decoder_model_merged", SPEAKER)):
+        model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]>{graph}')
+        onnx.save(model, tmp_path / f"onnx/{name}.onnx")
+    vocabulary = {"model": {"vocab": {"\u2581go": 3, "<0x21>": 4}}}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(vocabulary))
+    soundfile.write(tmp_path / "in.wav", np.full(100, 0.5), 16000)
+    command = [sys.executable, EXAMPLES / "transcribe.py", ".", "in.wav"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.startswith("go!\n3 tokens"), done.stderr
