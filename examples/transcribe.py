@@ -53,8 +53,8 @@ class Recogniser:
 
     def listen(self, sound: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
         """What the decoder attends to."""
-        heard = self.listener(self.encoder(sound[None]))
-        return dict(zip(self.fixed.values(), heard, strict=True))
+        heard = self.listener.run({"encoder_hidden_states": self.encoder(sound[None])})
+        return {past: heard[name] for name, past in self.fixed.items()}
 
     def decode(self, heard: dict[str, NDArray[np.float32]]) -> list[int]:
         stream, tokens = self.decoder.stream(), [START]
