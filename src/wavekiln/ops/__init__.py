@@ -8,6 +8,7 @@ import operator as _python
 
 from wavekiln.operators import activations as _activations
 from wavekiln.operators import arithmetic as _arithmetic
+from wavekiln.operators import delays as _delays
 from wavekiln.operators import filters as _filters
 from wavekiln.operators import products as _products
 from wavekiln.operators import shapes as _shapes
@@ -146,6 +147,7 @@ istft = _program(
 )
 
 # Filters
+delay = _program("delay", _delays.delay)
 lfilter = _program("lfilter", _filters.lfilter, a=_Role.ARRAY, x=_Role.ARRAY)
 
 # Activations

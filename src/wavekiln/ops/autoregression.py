@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from wavekiln.errors import InputError
-from wavekiln.operators import control
 from wavekiln.operators.arithmetic import where
 from wavekiln.operators.choosing import odds, pick
 from wavekiln.operators.control import Tensors
+from wavekiln.operators.delays import scan_with_delays
 from wavekiln.operators.random import uniform_at
 from wavekiln.operators.traced import Traced, lift
 
@@ -35,7 +35,7 @@ def scan(step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, frames: Any) -
             raise InputError(f"scan: the step turns {len(carries)} carries into {len(following)}")
         return following, _tensors(last_result)
 
-    carries, stacks = control.scan(flat_step, _tensors(carry), sequences)
+    carries, stacks = scan_with_delays(flat_step, _tensors(carry), sequences)
     return _like(carry, carries), _like(last_result, stacks)
 
 
