@@ -12,8 +12,8 @@ from wavekiln.operators.sizes import iota
 from wavekiln.operators.traced import Traced
 from wavekiln.passes.bands.pairs import Leaf, PairSum, TangledError
 from wavekiln.passes.bands.proof import proven_band
-from wavekiln.passes.elements import Elements
 from wavekiln.passes.simplify import simplify
+from wavekiln.primitives.elements import Elements
 from wavekiln.symbolic import bounds, clamp
 
 # Whole matrices multiply this many times faster than bands, since they reuse what they load.

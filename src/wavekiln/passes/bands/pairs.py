@@ -14,7 +14,6 @@ from wavekiln.operators.arithmetic import where
 from wavekiln.operators.indexing import gather
 from wavekiln.operators.shapes import concatenate, moveaxis, positions
 from wavekiln.operators.traced import Traced, align, apply, lift
-from wavekiln.passes.elements import Elements, anywhere, broadcast_place, reshaped_groups
 from wavekiln.primitives import (
     Broadcast,
     Cast,
@@ -28,6 +27,7 @@ from wavekiln.primitives import (
     Slice,
     Transpose,
 )
+from wavekiln.primitives.elements import Elements, anywhere, broadcast_place, reshaped_groups
 from wavekiln.primitives.reduction import identity
 from wavekiln.symbolic import Dim, Shape
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from wavekiln.passes.bands.pairs import Leaf, PairSum
-from wavekiln.passes.elements import Elements, anywhere
-from wavekiln.passes.scalars import Element, is_masked, is_ordinary
+from wavekiln.primitives.elements import Elements, anywhere
 from wavekiln.primitives.reduction import identity
+from wavekiln.primitives.scalars import Element, is_masked, is_ordinary
 from wavekiln.symbolic import Dim, Symbol, bounds
 
 FURTHEST = 1 << 20

@@ -7,7 +7,6 @@ from wavekiln.ir import Node
 from wavekiln.ir.interface import POSITION
 from wavekiln.operators.arithmetic import clip
 from wavekiln.operators.traced import Traced
-from wavekiln.passes.elements import anywhere
 from wavekiln.passes.streaming.lengths import time_axes
 from wavekiln.passes.streaming.signals import (
     Operand,
@@ -17,6 +16,7 @@ from wavekiln.passes.streaming.signals import (
     value_of,
 )
 from wavekiln.primitives import Gather
+from wavekiln.primitives.elements import anywhere
 from wavekiln.symbolic import Dim, Symbol, bounds, is_at_least, substitute, with_dim
 
 HOPS = Symbol("earlier hops", serial=-1)

@@ -8,9 +8,9 @@ from wavekiln.ir import Input, Node, Value
 from wavekiln.ir.interface import POSITION, TIME
 from wavekiln.operators.traced import Traced, lift
 from wavekiln.passes.bands import Band
-from wavekiln.passes.elements import Elements
 from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
 from wavekiln.primitives import History, Padding, Require, Slice, Window
+from wavekiln.primitives.elements import Elements
 from wavekiln.symbolic import Dim, Symbol, is_at_least, substitute
 
 

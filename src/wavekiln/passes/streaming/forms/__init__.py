@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 from wavekiln.ir import Graph, Primitive, Value
 from wavekiln.ir.rewrite import rewrite
-from wavekiln.passes.elements import Elements
 from wavekiln.passes.simplify import simplify
 from wavekiln.passes.streaming.forms.counters import loop_over_frames
 from wavekiln.passes.streaming.forms.edges import edge_padding
@@ -13,6 +12,7 @@ from wavekiln.passes.streaming.forms.positions import known_positions
 from wavekiln.passes.streaming.forms.scatters import regular_scatter
 from wavekiln.passes.streaming.lengths import time_axes
 from wavekiln.primitives import Scan
+from wavekiln.primitives.elements import Elements
 
 # Each gets a value that was just made, and may give another in its place.
 RULES: list[Callable[[Value, Elements], Value | None]] = [

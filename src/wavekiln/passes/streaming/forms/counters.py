@@ -12,10 +12,10 @@ from wavekiln.ir.rewrite import replay
 from wavekiln.operators.indexing import gather
 from wavekiln.operators.sizes import iota
 from wavekiln.operators.traced import Traced, constant
-from wavekiln.passes.elements import Elements, Place, Source
-from wavekiln.passes.scalars import Element
 from wavekiln.passes.streaming.lengths import time_axes
 from wavekiln.primitives import Gather, Scan, Scatter, Transpose
+from wavekiln.primitives.elements import Elements, Place, Source
+from wavekiln.primitives.scalars import Element
 from wavekiln.symbolic import Dim, Symbol, substitute
 
 MOST_INDICES = 1 << 12

@@ -5,9 +5,9 @@ from typing import cast
 import numpy as np
 
 from wavekiln.ir import Value
-from wavekiln.passes.elements import Elements
 from wavekiln.passes.streaming.lengths import time_axes
 from wavekiln.primitives import Broadcast, Concat, Pad, Reshape, Slice
+from wavekiln.primitives.elements import Elements
 from wavekiln.symbolic import Dim
 
 LARGEST_PART = 1 << 22  # elements; each one is followed to its source

@@ -7,9 +7,9 @@ from wavekiln.operators.reductions import cumsum
 from wavekiln.operators.shapes import concatenate, full, pad_axis, positions
 from wavekiln.operators.sizes import iota
 from wavekiln.operators.traced import Traced, apply
-from wavekiln.passes.elements import Elements
 from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
 from wavekiln.primitives import Cast, Concat, Elementwise, Overwrite, Slice
+from wavekiln.primitives.elements import Elements
 from wavekiln.symbolic import Dim, with_dim
 
 

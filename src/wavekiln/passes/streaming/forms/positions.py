@@ -8,9 +8,9 @@ import numpy as np
 from wavekiln.ir import Value
 from wavekiln.operators.shapes import full
 from wavekiln.operators.traced import constant
-from wavekiln.passes.elements import LATER, Elements, anywhere
 from wavekiln.passes.streaming.lengths import time_axes
 from wavekiln.primitives import View
+from wavekiln.primitives.elements import LATER, Elements, anywhere
 from wavekiln.symbolic import with_dim
 
 MOST_ELEMENTS = 64

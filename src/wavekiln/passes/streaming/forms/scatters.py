@@ -7,9 +7,9 @@ from wavekiln.operators.arithmetic import where
 from wavekiln.operators.shapes import full, moveaxis, pad_axis
 from wavekiln.operators.traced import Traced, elementwise
 from wavekiln.operators.transposed_convolution import overlap_add
-from wavekiln.passes.elements import Elements, Place, anywhere, broadcast_place
 from wavekiln.passes.streaming.lengths import time_axes
 from wavekiln.primitives import Scatter
+from wavekiln.primitives.elements import Elements, Place, anywhere, broadcast_place
 from wavekiln.symbolic import Dim, Expression, Shape, ceil_divide, dim_max, substitute
 
 

@@ -12,15 +12,6 @@ from typing import TypeAlias, cast
 import numpy as np
 
 from wavekiln.ir import Array, Constant, Parameter, Value
-from wavekiln.passes.scalars import (
-    LOWEST_SCORE,
-    Element,
-    Unknown,
-    converted,
-    either,
-    is_ordinary,
-    result_of,
-)
 from wavekiln.primitives import (
     Broadcast,
     Cast,
@@ -37,6 +28,15 @@ from wavekiln.primitives import (
     Slice,
     Transpose,
     Window,
+)
+from wavekiln.primitives.scalars import (
+    LOWEST_SCORE,
+    Element,
+    Unknown,
+    converted,
+    either,
+    is_ordinary,
+    result_of,
 )
 from wavekiln.symbolic import (
     Dim,
@@ -148,6 +148,8 @@ class Elements:
                 return self._joined(parts, axis, place)
             case Gather():
                 return self._gathered(value, place)
+            case Reduce("min" | "max", axes) if value.dtype.kind != "f":
+                return self._shared(inputs[0], axes, place)
             case Reduce("max", (axis,)) if self._has_ordinary(inputs[0], axis, place):
                 return Unknown.ORDINARY
             case Scan(first=0, trips=None, carries=1) if value is not value.node.outputs[0]:
@@ -203,6 +205,18 @@ class Elements:
         chosen = (cast(Dim, self._operand(index, place[:rank])) for index in indices)
         leading = (at if is_at_least(at, 0) else Symbol.fresh("place").dim for at in chosen)
         return self._operand(data, (*leading, *place[rank:]))
+
+    def _shared(self, value: Value, axes: tuple[int, ...], place: Place) -> Element:
+        """The one number that fills these axes, if there is one."""
+        if not all(is_at_least(value.shape[axis], 1) for axis in axes):
+            return Unknown.ANY
+        found = []
+        for at in (0, Symbol.fresh("place", low=1).dim):  # The first frame is often made apart.
+            kept = iter(place)
+            whole = tuple(at if axis in axes else next(kept) for axis in range(value.rank))
+            found.append(self._operand(value, whole))
+        is_plain = sum(value.shape[axis] != 1 for axis in axes) <= 1
+        return either(found) if is_plain and isinstance(found[0], int) else Unknown.ANY
 
     def _has_ordinary(self, value: Value, axis: int, place: Place) -> bool:
         """Whether a row of scores has one that is not masked. The diagonal is the one to try."""
