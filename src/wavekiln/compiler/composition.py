@@ -100,6 +100,10 @@ class _Arguments:
 class _CallRequest(Request):
     arguments: _Arguments
 
+    @property
+    def is_called_repeatedly(self) -> bool:
+        return False
+
     def input_shapes(
         self, declared: Mapping[str, Sequence[DeclaredDim] | None]
     ) -> dict[str, Shape]:

@@ -1,5 +1,6 @@
 """Picks the frontend for a source. Each is imported only when it is needed."""
 
+import importlib.util
 import math
 import os
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from wavekiln.compiler.options import Options
-from wavekiln.errors import InputError, ModelError
+from wavekiln.errors import InputError, ModelError, UnsupportedError, install_hint
 from wavekiln.frontends.documents.limits import CUSTOMARY_RATE
 from wavekiln.frontends.framing import FrameRequest, Framing, frame_network
 from wavekiln.frontends.request import Request
@@ -70,6 +71,13 @@ def _import(source: Any, options: Options) -> Network:
     is_path = isinstance(source, str | os.PathLike)
     if is_sound_model(source):
         return _import_capture(Path(source), options)
+    is_archive = is_path and Path(source).suffix.lower() == ".pt2"
+    if is_archive or _is_instance(source, "torch.export", "ExportedProgram"):
+        if importlib.util.find_spec("torch") is None:
+            raise UnsupportedError(f"a .pt2 file needs PyTorch; {install_hint('torch')}")
+        from wavekiln.frontends.torch import import_program
+
+        return _in_float32(import_program(Path(source) if is_path else source, options.request))
     if is_path or _is_instance(source, "onnx", "ModelProto"):
         from wavekiln.frontends.onnx import import_onnx
 
@@ -77,7 +85,7 @@ def _import(source: Any, options: Options) -> Network:
     if not callable(source):
         kind = type(source).__name__
         raise InputError(
-            f"expected a path, an ONNX model, a PyTorch module or a function, not {kind}"
+            f"expected a path, an ONNX model, a PyTorch model or a function, not {kind}"
         )
     if options.example is None:
         raise InputError("a module or function needs example=(arguments,)")

@@ -30,8 +30,9 @@ def graph_stages(network: Network, options: Options) -> Iterator[tuple[str, Entr
     """The graph after each pass, by the pass's name."""
     yield "import", carry_state(network, {})
     state = {} if options.framing else options.request.state
+    is_repeated = bool(state) or network.keeps_state
     network = replace(
-        network, graph=simplify(network.graph if state else at_call(network.graph, 0))
+        network, graph=simplify(network.graph if is_repeated else at_call(network.graph, 0))
     )
     entry = carry_state(network, state)
     yield "simplify", entry

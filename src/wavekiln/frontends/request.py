@@ -25,6 +25,11 @@ class Request:
     growing: Mapping[str, int] = field(default_factory=dict)  # the axis of each cache that grows
     most_cached: float = math.inf
 
+    @property
+    def is_called_repeatedly(self) -> bool:
+        """Whether each push is one call of the model, so that what it keeps is carried on."""
+        return not self.stream
+
     def input_shapes(
         self, declared: Mapping[str, Sequence[DeclaredDim] | None]
     ) -> dict[str, Shape]:

@@ -43,7 +43,10 @@ class Graph:
 
 @dataclass(frozen=True)
 class Network:
-    """What a frontend gives: an offline graph and the names that users know."""
+    """What a frontend gives: an offline graph and the names that users know.
+
+    Any outputs past the names become the inputs past the names on the next call, from zero.
+    """
 
     graph: Graph
     input_names: tuple[str, ...]
@@ -54,6 +57,10 @@ class Network:
     has_swappable_weights: bool = False  # users expect one build to take any other's
     # The outputs whose rank the inputs' sizes decide. In the graph they end in dims of 1 instead.
     open_ranks: Mapping[str, Dim] = field(default_factory=dict)
+
+    @property
+    def keeps_state(self) -> bool:
+        return len(self.graph.inputs) > len(self.input_names)
 
 
 def regions_of(primitive: Primitive) -> dict[str, Graph]:

@@ -94,6 +94,7 @@ def lstm(
     order: str = "ifgo",
     peepholes: Traced | None = None,
     couples_forget: bool = False,
+    projection: Traced | None = None,
     activations: Sequence[Activation] = (sigmoid, tanh, tanh),
     reverse: bool = False,
     lengths: Traced | None = None,
@@ -102,6 +103,7 @@ def lstm(
 
     `order` names the input, forget and output gates and the candidate g. `peepholes` has the same
     order, without g. With `couples_forget` the cell forgets as much as it takes in.
+    `projection` is a matrix that narrows the hidden state.
     """
     if sorted(order) != sorted("ifgo"):
         raise ModelError(f"an LSTM's gates cannot come in the order {order!r}")
@@ -118,10 +120,12 @@ def lstm(
         taken = opening("i", cell)
         kept = 1 - taken if couples_forget else opening("f", cell)
         cell = kept * cell + taken * candidate(sums["g"])
-        return [opening("o", cell) * output(cell), cell]
+        hidden = opening("o", cell) * output(cell)
+        return [hidden if projection is None else linear(hidden, projection), cell]
 
-    _check_shapes(4, x, weight, recurrence, bias)
+    _check_shapes(4, x, weight, recurrence, bias, projection=projection)
     projected = linear(x, weight, bias)
+    cell = cell.broadcast_to((x.shape[1], recurrence.shape[0] // 4))
     y, hidden, cell = _recur(advance, projected, recurrence, [hidden, cell], reverse, lengths)
     return y, hidden, cell
 
@@ -131,12 +135,17 @@ def _gates(stacked: Traced, order: str) -> dict[str, Traced]:
 
 
 def _check_shapes(
-    gates: int, x: Traced, weight: Traced, recurrence: Traced, *biases: Traced | None
+    gates: int,
+    x: Traced,
+    weight: Traced,
+    recurrence: Traced,
+    *biases: Traced | None,
+    projection: Traced | None = None,
 ) -> None:
     if (x.ndim, weight.ndim, recurrence.ndim) != (3, 2, 2):
         shapes = f"{x.shape}, {weight.shape} and {recurrence.shape}"
         raise ModelError(f"a recurrent layer needs ranks 3, 2 and 2, not the shapes {shapes}")
-    rows = gates * recurrence.shape[1]
+    rows = gates * (recurrence if projection is None else projection).shape[1]
     for stacked in (weight, recurrence, *biases):
         if stacked is not None:
             stacked.with_dim(0, rows)
@@ -165,6 +174,6 @@ def _recur(
         sequences.append(iota(time)[:, None, None] < lengths.reshape((1, batch, 1)))
     if reverse:
         sequences = [flip(sequence, 0) for sequence in sequences]
-    states = [state.broadcast_to((batch, recurrence.shape[1])) for state in states]
+    states = [states[0].broadcast_to((batch, recurrence.shape[1])), *states[1:]]
     states, (y,) = scan(step, states, sequences)
     return [flip(y, 0) if reverse else y, *states]

@@ -66,7 +66,7 @@ def _have_one_interface(usual: Network, other: Network) -> bool:
         return network.input_names, network.output_names, types
 
     fits = all(value.rank <= MOST_AXES for value in other.graph.outputs)
-    return fits and interface(usual) == interface(other)
+    return fits and not usual.keeps_state and interface(usual) == interface(other)
 
 
 def _joined(failures: Dim, other: Network, usual: Network) -> Network:

@@ -15,7 +15,8 @@ from wavekiln.symbolic import is_at_least
 def carry_state(network: Network, state: Mapping[str, str], is_repeated: bool = False) -> Entry:
     """`state` maps an output to the input that it feeds on the next call.
 
-    With state, or if it `is_repeated` anyway, a graph that draws noise also counts its calls.
+    The graph's own state, which has no names, stays. With state, or if it `is_repeated` anyway, a
+    graph that draws noise also counts its calls.
     """
     for name in state:
         if name not in network.output_names:
@@ -24,12 +25,14 @@ def carry_state(network: Network, state: Mapping[str, str], is_repeated: bool = 
     if len(set(state.values())) < len(state):
         raise InputError("state feeds one input from two outputs")
     graph = network.graph
-    is_counted = (is_repeated or bool(state)) and counts_calls(graph)
+    is_counted = (is_repeated or bool(state) or network.keeps_state) and counts_calls(graph)
     if not (state or is_counted):
         return _entry(network, graph, network.input_names, network.output_names)
     graph = with_count_as_input(graph) if is_counted else graph
     given = dict(zip(network.input_names, graph.inputs, strict=False))
-    results = dict(zip(network.output_names, graph.outputs, strict=True))
+    results = dict(zip(network.output_names, graph.outputs, strict=False))
+    own_new = graph.outputs[len(results) :]
+    own_old = graph.inputs[len(given) : len(given) + len(own_new)]
     axes, caches, state = growing_axes(network, state), [], dict(state)
     for name, fed in list(state.items()):
         if fed in axes and not isinstance(given[fed].shape[axes[fed]], int):
@@ -54,7 +57,8 @@ def carry_state(network: Network, state: Mapping[str, str], is_repeated: bool = 
                     + "; a cache that grows needs an open dim" * (state[name] in axes)
                 )
             new.append(value.reshape(kept.shape).value)
-        old += counts + lengths
+        old += [values[value] for value in own_old] + counts + lengths
+        new += [values[value] for value in own_new]
         new += [(Traced(count) + 1).value for count in counts] + next_lengths
     graph = Graph((*inputs.values(), *old), (*outputs.values(), *new), tuple(trace.effects))
     return _entry(network, graph, list(inputs), list(outputs))
@@ -62,8 +66,8 @@ def carry_state(network: Network, state: Mapping[str, str], is_repeated: bool = 
 
 def growing_axes(network: Network, state: Mapping[str, str]) -> dict[str, int]:
     """For each input that comes back longer on one axis, that axis."""
-    inputs = dict(zip(network.input_names, network.graph.inputs, strict=True))
-    outputs = dict(zip(network.output_names, network.graph.outputs, strict=True))
+    inputs = dict(zip(network.input_names, network.graph.inputs, strict=False))
+    outputs = dict(zip(network.output_names, network.graph.outputs, strict=False))
     found = {}
     for name, fed in state.items():
         if name in outputs and fed in inputs and outputs[name].rank == inputs[fed].rank:

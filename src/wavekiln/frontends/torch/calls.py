@@ -1,46 +1,33 @@
-"""A module and its example as a call that takes and returns nothing but named tensors."""
-
-from __future__ import annotations
+"""A module and its example as a function that takes and returns nothing but named tensors."""
 
 import inspect
-import re
-import textwrap
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
 
 import numpy as np
+import torch
+from torch.utils import _pytree as pytree
 
-from wavekiln.errors import InputError, UnsupportedError
-from wavekiln.frontends.request import Request
+from wavekiln.errors import UnsupportedError
+from wavekiln.frontends.request import DeclaredDim, Request
+from wavekiln.frontends.torch.tensors import PLAIN_DTYPES, type_name
 
-if TYPE_CHECKING:
-    import torch
-
-LONGEST_REASON = 300  # PyTorch's messages run to pages
+Tensors = Mapping[str, torch.Tensor]
 
 
 @dataclass(frozen=True)
 class Call:
-    """A module with tensors for its only arguments and results."""
-
-    module: torch.nn.Module
-    inputs: Mapping[str, torch.Tensor]
-    output_names: Sequence[str]
-    open_axes: Mapping[str, Sequence[int]]
-    writes_through_views: bool
-
-    def copies(self) -> tuple[torch.Tensor, ...]:
-        """A module may write to its inputs."""
-        return tuple(tensor.clone() for tensor in self.inputs.values())
+    function: Callable[[Tensors], Any]
+    examples: Tensors
+    declared: Mapping[str, Sequence[DeclaredDim]]
+    module: torch.nn.Module | None = None
 
 
-def flat_call(module: torch.nn.Module, example: tuple[Any, ...], request: Request) -> Call:
-    import torch
-    from torch.utils import _pytree as pytree
-
-    from wavekiln.frontends.torch.aliasing import AliasWatch
-
+def module_call(module: torch.nn.Module, example: tuple[Any, ...], request: Request) -> Call:
+    """Tensors and arrays in `example`, nested ones too, become inputs; the rest is fixed."""
+    if any(map(torch.nn.parameter.is_lazy, module.parameters())):
+        raise UnsupportedError("the module has lazy layers; call it once before you compile it")
     leaves, structure = pytree.tree_flatten_with_path(tuple(example))
     parameters = _parameter_names(module, len(example))
     names = {
@@ -48,60 +35,54 @@ def flat_call(module: torch.nn.Module, example: tuple[Any, ...], request: Reques
         for place, (path, leaf) in enumerate(leaves)
         if isinstance(leaf, torch.Tensor | np.ndarray)
     }
-    inputs = {name: _tensor(leaves[place][1]) for place, name in names.items()}
-    _check_types(inputs)
+    examples = {name: _tensor(leaves[place][1]) for place, name in names.items()}
 
-    class Flat(torch.nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            self.module = module
+    def function(tensors: Tensors) -> Any:
+        arguments = [
+            tensors[names[n]] if n in names else leaf for n, (_, leaf) in enumerate(leaves)
+        ]
+        return module(*pytree.tree_unflatten(arguments, structure))
 
-        def named_results(self, tensors: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
-            given = dict(zip(names, tensors, strict=True))
-            arguments = [given.get(place, leaf) for place, (_, leaf) in enumerate(leaves)]
-            result = self.module(*pytree.tree_unflatten(arguments, structure))
-            stem = "" if isinstance(result, Mapping) else "output"
-            found, _ = pytree.tree_flatten_with_path(result)
-            return {_joined(stem, path): x for path, x in found if isinstance(x, torch.Tensor)}
+    declared = {name: _declared(name, x.shape, request) for name, x in examples.items()}
+    return Call(function, examples, declared, module)
 
-        def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-            return tuple(self.named_results(tensors).values())
 
-    flat = Flat().eval()
-    try:
-        with torch.inference_mode(False), torch.no_grad(), AliasWatch() as watch:
-            results = flat.named_results([x.clone() for x in inputs.values()])
-    except Exception as error:  # the user's code may raise anything
-        raise InputError(f"the module fails on the example: {summary(error)}") from error
-    if not results:
+def named_results(result: Any, inputs: Tensors) -> dict[str, torch.Tensor]:
+    if is_dataclass(result) and not isinstance(result, Mapping):
+        result = {field.name: getattr(result, field.name) for field in fields(result)}
+    stem = "" if isinstance(result, Mapping) else "output"
+    found, _ = pytree.tree_flatten_with_path(result)
+    tensors = {_joined(stem, path): x for path, x in found if isinstance(x, torch.Tensor)}
+    if not tensors:
         raise UnsupportedError("the module returns no tensor")
-    _check_types(results)
-    watch.read(results)
-    output_names = [f"{name}_out" if name in inputs else name for name in results]
-    open_axes = {name: _open_axes(name, x.shape, request) for name, x in inputs.items()}
-    return Call(flat, inputs, output_names, open_axes, watch.has_stale_read)
+    return {f"{name}_out" if name in inputs else name: x for name, x in tensors.items()}
+
+
+def check_types(tensors: Tensors) -> None:
+    for name, tensor in tensors.items():
+        if tensor.dtype not in PLAIN_DTYPES:
+            advice = "; pass it through torch.view_as_real" if tensor.is_complex() else ""
+            raise UnsupportedError(
+                f"{name!r} has the element type {type_name(tensor.dtype)}, "
+                f"which is not supported at the interface{advice}"
+            )
 
 
 def _tensor(leaf: Any) -> torch.Tensor:
-    """A copy, since the exporters take one tensor passed twice for one input."""
-    import torch
-
-    return torch.from_numpy(leaf.copy()) if isinstance(leaf, np.ndarray) else leaf.detach().clone()
-
-
-def _check_types(tensors: Mapping[str, torch.Tensor]) -> None:
-    for name, tensor in tensors.items():
-        kind = str(tensor.dtype).removeprefix("torch.")
-        if not re.fullmatch(r"bool|(u?int|float)(8|16|32|64)", kind):
-            raise UnsupportedError(f"{name!r} has the element type {kind}, which is not supported")
+    tensor = torch.from_numpy(leaf.copy()) if isinstance(leaf, np.ndarray) else leaf.detach().cpu()
+    return tensor.to_dense() if tensor.layout != torch.strided else tensor
 
 
 def _parameter_names(module: torch.nn.Module, count: int) -> list[str]:
-    if schema := getattr(module.forward, "schema", None):  # TorchScript
-        return [argument.name for argument in schema.arguments[1:]]
-    parameters = inspect.signature(module.forward).parameters.values()
-    names = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
-    rest = next((x.name for x in parameters if x.kind == x.VAR_POSITIONAL), "input")
+    forward = getattr(module, "_orig_mod", module).forward  # torch.compile wraps a module.
+    if schema := getattr(forward, "schema", None):  # TorchScript has no Python signature.
+        names, rest = [argument.name for argument in schema.arguments[1:]], "input"
+    else:
+        parameters = inspect.signature(forward).parameters.values()
+        names = [
+            x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)
+        ]
+        rest = next((x.name for x in parameters if x.kind == x.VAR_POSITIONAL), "input")
     return [*names, *(f"{rest}_{place}" for place in range(count - len(names)))]
 
 
@@ -116,16 +97,13 @@ def _key(entry: Any) -> Any:
     return getattr(entry, fields(entry)[0].name)
 
 
-def _open_axes(name: str, example: Sequence[int], request: Request) -> list[int]:
+def _declared(name: str, example: Sequence[int], request: Request) -> list[DeclaredDim]:
+    """The example's sizes, but open wherever the request asks for another."""
     value = request.values.get(name)
     wanted = request.shapes.get(name, example) if value is None else value.shape
-    axes = {axis for axis, (a, b) in enumerate(zip(example, wanted, strict=False)) if a != b}
+    dims: list[DeclaredDim] = list(example)
+    for axis, (own, other) in enumerate(zip(example, wanted, strict=False)):
+        dims[axis] = own if own == other else None
     if name in request.stream and example:
-        axes.add(request.stream[name] % len(example))
-    return sorted(axes)
-
-
-def summary(error: BaseException) -> str:
-    while error.__cause__:
-        error = error.__cause__
-    return textwrap.shorten(str(error), LONGEST_REASON) or type(error).__name__
+        dims[request.stream[name] % len(example)] = None
+    return dims

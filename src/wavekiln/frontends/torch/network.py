@@ -1,66 +1,100 @@
 """From a module and a request to a network."""
 
-from __future__ import annotations
-
 import io
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from wavekiln.errors import UnsupportedError
-from wavekiln.frontends.onnx import import_onnx
+import torch
+
+from wavekiln.errors import InputError, UnsupportedError
 from wavekiln.frontends.request import Request
-from wavekiln.frontends.torch.calls import flat_call
-from wavekiln.frontends.torch.exporters import Export, export_by_capture, export_by_tracing
-from wavekiln.frontends.torch.probing import find_fault
-from wavekiln.ir import Graph, Network, Trace, origin
-from wavekiln.operators.dims import ENDLESS, require
+from wavekiln.frontends.torch.calls import Call, check_types, module_call
+from wavekiln.frontends.torch.contents import Start
+from wavekiln.frontends.torch.paths import Explorer, Path
+from wavekiln.frontends.torch.runs import Run, Runner
+from wavekiln.frontends.torch.search import example_sizes
+from wavekiln.frontends.torch.stand_ins import StandIns
+from wavekiln.frontends.torch.state import every_call, first_call
+from wavekiln.ir import Graph, Network
+from wavekiln.ir.interface import TIME
+from wavekiln.symbolic import evaluate
 
-if TYPE_CHECKING:
-    import torch
+# Both runs use PyTorch's own kernels, so only a fused form and its parts can differ.
+AGREEMENT = {torch.float16: 2e-2}
+USUAL_AGREEMENT = 1e-3
 
 
 def import_torch(module: torch.nn.Module, example: tuple[Any, ...], request: Request) -> Network:
-    """Tensors and arrays in `example`, nested ones too, become inputs; the rest is fixed."""
-    with _evaluating(module), _quiet():
-        call = flat_call(module, example, request)
-        export = export_by_tracing(call)
-        if export is None or find_fault(export, call, request):
-            export = export_by_capture(call)
-            if fault := find_fault(export, call, request):
-                if not any(call.open_axes.values()):
-                    raise UnsupportedError(f"PyTorch cannot export the module: its export {fault}")
-                raise UnsupportedError(
-                    f"PyTorch cannot leave these dims open: its export {fault}. "
-                    "Pass an example of the size that you need instead"
-                )
-    return _with_limits(import_onnx(export.model, request), export)
+    with _evaluating(module):
+        return import_call(module_call(module, example, request), request)
 
 
-def _with_limits(network: Network, export: Export) -> Network:
-    graph = network.graph
-    inputs = dict(zip(network.input_names, graph.inputs, strict=True))
-    with Trace() as trace, origin("forward"):
-        for (name, axis), (low, high) in export.limits.items():
-            if name in inputs:
-                dim, subject = inputs[name].shape[axis], f"axis {axis} of {name!r}"
-                require(dim - low, f"as exported, the module needs {low} or more on {subject}")
-                if high < ENDLESS:
-                    require(
-                        high - dim, f"as exported, the module needs {high} or less on {subject}"
-                    )
-    effects = (*graph.effects, *trace.effects)
-    return replace(network, graph=Graph(graph.inputs, graph.outputs, effects))
+def import_call(call: Call, request: Request) -> Network:
+    if request.inputs:
+        raise InputError("a PyTorch model has no named tensors to cut it at; compile a submodule")
+    check_types(call.examples)
+    shapes = request.input_shapes(call.declared)
+    sizes = example_sizes(shapes, {name: x.shape for name, x in call.examples.items()})
+    is_streamed = TIME in sizes
+    with _quiet(), torch.random.fork_rng([]), StandIns() as stand_ins:
+        runner = Runner(call, shapes, request.values, stand_ins)
+
+        def explore(start: Start) -> Path:
+            return Explorer(runner, start, is_streamed).explore(sizes)
+
+        plain = runner.plain_results()
+        first = explore({})
+        is_example = not request.values and all(
+            [evaluate(dim, first.run.sizes) for dim in shape] == list(call.examples[name].shape)
+            for name, shape in shapes.items()
+        )
+        if is_example and not plain.is_random:
+            _check_agreement(plain, first.run)
+        graph = every_call(first, explore) if request.is_called_repeatedly else first_call(first)
+    return _selected(Network(graph, tuple(shapes), tuple(first.run.results)), request)
+
+
+def _check_agreement(plain: Run, traced: Run) -> None:
+    """Code that tells a proxy from a tensor would be compiled the wrong way."""
+    for name in plain.examples | traced.examples:
+        want, got = plain.examples.get(name), traced.examples.get(name)
+        if want is None or got is None or want.shape != got.shape or not _are_close(got, want):
+            raise UnsupportedError(
+                f"the module gives another {name!r} when it is traced, so it cannot be compiled. "
+                "It may test the types of tensors or sizes, draw random numbers without PyTorch, "
+                "or keep state outside its attributes"
+            )
+
+
+def _are_close(got: torch.Tensor, want: torch.Tensor) -> bool:
+    if not want.is_floating_point():
+        return torch.equal(got, want)
+    finite = want[want.isfinite()].abs()
+    tolerance = AGREEMENT.get(want.dtype, USUAL_AGREEMENT) * (finite.max() if finite.numel() else 0)
+    return torch.allclose(got, want, 0, float(tolerance), equal_nan=True)
+
+
+def _selected(network: Network, request: Request) -> Network:
+    if not request.outputs:
+        return network
+    names, graph = network.output_names, network.graph
+    if unknown := [name for name in request.outputs if name not in names]:
+        raise InputError(f"outputs names {unknown[0]!r}, but the outputs are {list(names)}")
+    chosen = [graph.outputs[names.index(name)] for name in request.outputs]
+    graph = Graph(graph.inputs, (*chosen, *graph.outputs[len(names) :]), graph.effects)
+    return replace(network, graph=graph, output_names=tuple(request.outputs))
 
 
 @contextmanager
 def _evaluating(module: torch.nn.Module) -> Iterator[None]:
-    modes = {part: part.training for part in module.modules()}
+    modes = {part: part.training for part in module.modules() if hasattr(part, "training")}
     try:
-        module.eval()
+        for part in modes:
+            part.training = False
         yield
     finally:
         for part, mode in modes.items():
@@ -69,15 +103,11 @@ def _evaluating(module: torch.nn.Module) -> Iterator[None]:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
+    """The module runs several times, and would repeat whatever it says."""
     level = logging.root.manager.disable
     logging.disable()
     try:
-        with (
-            warnings.catch_warnings(),
-            redirect_stdout(io.StringIO()),
-            redirect_stderr(io.StringIO()),
-        ):
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
             yield
     finally:
         logging.disable(level)

@@ -1,4 +1,4 @@
-"""The layers in standard operators, which is what PyTorch's exporters get to see.
+"""The layers in standard operators, which is what `compile` and PyTorch's exporters get to see.
 
 Each tile is one group of a grouped product, so the exported model holds only the non-zero blocks.
 """
@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wavekiln.frontends.torch.conditions import current_conditions
 from wavekiln.ir import Array
 from wavekiln.sparse.normalization import EPSILON, Normalizer
 from wavekiln.sparse.tiles import Tiling
 
 
 def is_exporting() -> bool:
-    return bool(torch.jit.is_tracing() or torch.compiler.is_exporting())  # type: ignore[attr-defined,no-untyped-call]
+    is_compiling = current_conditions.get() is not None
+    return bool(is_compiling or torch.jit.is_tracing() or torch.compiler.is_exporting())  # type: ignore[attr-defined,no-untyped-call]
 
 
 class ExportedTiles(torch.nn.Module):

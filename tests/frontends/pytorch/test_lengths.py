@@ -1,0 +1,175 @@
+"""Lengths as authors compute them, and the conditions that modules put on them."""
+
+import math
+from math import ceil
+
+import numpy as np
+import pytest
+import torch
+from support.torch_modules import (
+    Net,
+    caller,
+    check,
+    check_lengths,
+    imported,
+    of,
+    primitives_of,
+    randn,
+)
+from torch import nn
+from torch.nn import functional
+
+import wavekiln as wk
+from wavekiln.frontends.torch.numbers import Number
+from wavekiln.symbolic import Symbol, evaluate
+
+LENGTHS = (1, 2, 7, 10, 16, 30, 90)
+FORMULAS = {
+    "ceil": lambda n: math.ceil(n / 4) * 4,
+    "imported ceil": lambda n: ceil((n - 3) / 4 + 1) + 1,
+    "numpy": lambda n: int(np.ceil(n / 3)),
+    "ratio": lambda n: int(n * 1.5),
+    "tenth": lambda n: int(n * 0.1),
+    "rates": lambda n: math.ceil(44100 * n / 48000),
+    "round": lambda n: round(n / 2) + round(n / 3),
+    "remainder": lambda n: -n % 16,
+    "extremes": lambda n: max(n - 8, 3) + min(n, 5),
+    "divmod": lambda n: sum(divmod(n, 3)),
+    "float": lambda n: int(float(n) / 2.5),
+    "bits": lambda n: (n >> 1) + (n & 3),
+    "tensor": lambda n: (torch.ceil((n - torch.tensor(3)) / torch.tensor(4) + 1).long() + 1) * 4,
+    "as a tensor": lambda n: int(torch.div(torch.tensor(n), 3, rounding_mode="floor")),
+    "clamped tensor": lambda n: torch.clamp(torch.tensor(9) - n, min=0),
+}
+MEASURED = {
+    "a float that falls short": lambda n: int(n * 0.7),
+    "two ratios": lambda n: int(n / 7 * 21),
+    "root": lambda n: int(math.sqrt(n)),
+    "power of two": lambda n: 2 ** math.ceil(math.log2(n)),
+}
+
+
+@pytest.mark.parametrize("name", FORMULAS | MEASURED)
+def test_formulas_become_dims(name):
+    formula = (FORMULAS | MEASURED)[name]
+    module = of(lambda x: functional.pad(x, (0, formula(x.shape[-1]))))
+    network = check_lengths(module, (2, 13), LENGTHS)
+    assert not primitives_of(network) & {"Branch", *(["Measure"] if name in FORMULAS else [])}
+
+
+@pytest.mark.parametrize(
+    "factor", [0.1, 0.3, 0.7, 1 / 3, 2 / 3, 1.1, 0.91875, 160 / 147, -0.35, 1e-3]
+)
+def test_a_dim_rounds_as_pythons_floats_do(factor):
+    symbol = Symbol("n")
+    length = Number(5, symbol.dim).sym_float()
+    for scaled, plain in (
+        (length.mul(Number.of(factor)), lambda n: n * factor),
+        (length.truediv(Number.of(factor)), lambda n: n / factor),
+        (length.mul(Number.of(factor)).add(Number.of(2.0)), lambda n: n * factor + 2),
+    ):
+        for rounding in ("floor", "ceil", "trunc"):
+            if (dim := getattr(scaled, rounding)().form) is not None:
+                for n in (*range(300), *range(1000, 3000, 10), 147 * 160 * 999):
+                    assert evaluate(dim, {symbol: n}) == getattr(math, rounding)(plain(n)), n
+
+
+def ragged(x):
+    if x.shape[-1] % 16:
+        x = functional.pad(x, (0, 16 - x.shape[-1] % 16))
+    return x.reshape(2, -1, 16).sum(1)
+
+
+CHOICES = {
+    "padding": ragged,
+    "threshold": lambda x: x * 2 if x.shape[-1] > 8 else -x,
+    "two": lambda x: (x if x.shape[-1] % 2 else -x) + (1 if x.shape[-1] > 8 else 2),
+    "cases": lambda x: x + sum(range(x.shape[-1] % 3 + 1)),
+    "a crop that may be zero": lambda x: x[..., : -(x.shape[-1] % 5)],
+    "squeeze": lambda x: x.squeeze(-1).sum(-1, keepdim=True).sum(),
+    "type": lambda x: x * 2 if isinstance(x.shape[-1], int) else -x,
+    "table": lambda x: x + torch.arange(99.0)[: x.shape[-1]],
+    "scale": lambda x: x / math.sqrt(x.size(-1)) + x.shape[-1] ** -0.5,
+    "roll": lambda x: x.roll(4, -1),
+    "chunks": lambda x: torch.cat([x, x], -1).chunk(2, -1)[1],
+}
+
+
+@pytest.mark.parametrize("name", CHOICES)
+@pytest.mark.parametrize("length", [1, 13, 32])
+def test_each_way_is_compiled_whatever_the_example(name, length):
+    check_lengths(of(CHOICES[name]), (2, length), LENGTHS)
+
+
+def test_a_way_that_cannot_be_compiled_fails_in_the_run():
+    network = check_lengths(of(lambda x: x if len(x) > 4 else torch.erfinv(x)), (6,), [5, 9])
+    with pytest.raises(wk.InputError, match=r"test_lengths\.py:\d+: .* goes a way .* x\.0 >= 5"):
+        caller(network)(randn(4))
+
+
+def asserting(x):
+    assert x.shape[-1] % 2 == 0
+    if x.shape[-1] > 5000:
+        raise ValueError("too long")
+    assert x.abs().max() < 100
+    return x * 2
+
+
+def test_assertions_are_checked_in_the_run():
+    call = caller(check_lengths(of(asserting), (6,), [2, 10]))
+    for x, cause in (
+        (randn(3), "assertion.*sizes"),
+        (randn(6000), "5000"),
+        (1e3 * randn(4), "data"),
+    ):
+        with pytest.raises(wk.InputError, match=cause):
+            call(x)
+
+
+def test_assertions_do_not_stop_a_stream():
+    stream = wk.compile(of(asserting), example=(randn(6),), stream={"x": 0}).stream()
+    np.testing.assert_array_equal(stream.process(randn(7).numpy()), 2 * randn(7))
+
+
+def test_a_stream_refuses_a_choice_that_it_cannot_make():
+    module = of(lambda x: x if len(x) % 2 else -x)
+    with pytest.raises(
+        wk.UnsupportedError, match=r"test_lengths\.py:\d+: this chooses by the signal's"
+    ):
+        imported(module, randn(6), stream={"x": 0})
+
+
+def test_a_stream_takes_the_way_of_long_signals():
+    module = of(lambda x: x * 2 if len(x) > 1000 else -x)
+    model = wk.compile(module, example=(randn(6),), stream={"x": 0})
+    np.testing.assert_array_equal(model(randn(2000)), 2 * randn(2000))
+
+
+def test_choices_by_data_are_compiled_both_ways():
+    def function(net, x):
+        y = net.layer(x)
+        if y.sum() > 0:
+            y = net.layer(y)
+        return y * float(y[0]) if y[1].item() > 0 else y[: int(y[2] > 0) + 1]
+
+    others = [(3 * randn(3, seed=seed),) for seed in range(12)]
+    check(Net(function, layer=nn.Linear(3, 3)), (randn(3),), *others)
+
+
+def test_a_choice_that_changes_nothing_costs_nothing():
+    def function(x):
+        if x.max() > 1 or len(x) % 3:
+            print("loud")
+        return x * 2
+
+    assert not primitives_of(check_lengths(of(function), (5,), [3])) & {"Branch", "Require"}
+
+
+def test_formulas_that_double_in_each_layer_stay_bounded():
+    def function(x):
+        for layer in range(14):
+            x = functional.pad(x, (0, (len(x) * 3 + layer) // 7 % 5))
+        return x
+
+    network = check_lengths(of(function), (5,), [1, 40])
+    assert len(str(network.graph.outputs[0].shape)) < 5000
