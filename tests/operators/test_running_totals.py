@@ -45,6 +45,19 @@ def test_a_streamed_oscillator_keeps_its_pitch():
     np.testing.assert_allclose(turns, exact(cumsum, steps), rtol=1.2e-7)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m7"])
+def test_streamed_totals_on_a_microcontroller(target, monkeypatch):
+    def totals(x):
+        return cumsum(x, 0), logcumsumexp(x, 0), cumprod(1 + x * 2**-16, 0)
+
+    x = np.full(LENGTH, 220 / 24000, np.float32)
+    run = runner(totals, target, monkeypatch, example=(x[:64],), stream={"x": 0}, block=1024)
+    wanted = exact(cumsum, x), exact(logcumsumexp, x), exact(cumprod, 1 + x * 2**-16)
+    for got, want in zip(run({"x": x}).values(), wanted, strict=True):
+        np.testing.assert_allclose(got, want, rtol=3e-7)
+
+
 @pytest.mark.parametrize("function", EXACT)
 def test_infinities_and_nan_spread_as_in_numpy(function):
     inf, nan = np.inf, np.nan

@@ -1,7 +1,7 @@
 /* Undoes -ffast-math and its relatives for the rest of the file. The maths rounds by adding and
  * subtracting, and long sums carry what rounding lost; both vanish if a compiler regroups them. */
-#ifndef MODEL_FLOATS_H
-#define MODEL_FLOATS_H
+#ifndef WK_FLOATS_H
+#define WK_FLOATS_H
 
 #include <stdint.h>
 
