@@ -9,6 +9,8 @@ import wavekiln as wk
 from wavekiln.operators.reductions import reduce
 
 TENTH = np.float32(0.1)
+# These two differ from their parents only in integers.
+FLOAT_TARGETS = [x for x in EVERY_TARGET if x.values[0] not in ("avx512-vnni", "neon-dot")]
 
 
 def total(x, axis=None):
@@ -28,7 +30,7 @@ def assert_tenths_add_up(run, rows, columns):
         np.testing.assert_allclose(got, want, rtol=5e-6)
 
 
-@pytest.mark.parametrize("target", EVERY_TARGET)
+@pytest.mark.parametrize("target", FLOAT_TARGETS)
 def test_sums_over_open_axes(target, monkeypatch):
     example = (np.ones((5, 9), np.float32),)
     run = runner(sums, target, monkeypatch, example=example, shapes={"x": (None, 9)})
