@@ -200,3 +200,15 @@ def test_spectra_inside_a_model_make_one_process_call():
     want = offline(enhance, **options)({"x": x})["output"]
     assert stream.latency == 63 + 16  # the first frame reflects one sample more than it looks ahead
     assert_close(stream.process(x), np.pad(want, (79, 0))[:501])
+
+
+@pytest.mark.parametrize("crop", [slice(2, None), slice(None, -2)])
+def test_padding_a_cropped_copy_leaves_the_whole_alone(crop):
+    def function(x):
+        whole, cropped = tanh(x), tanh(x[:, :, crop])
+        joined = shapes.concatenate([(whole * 2)[:, :, crop], cropped * 3], 1)
+        causal = [average_pool(y, CAUSAL_POOL) for y in (cropped, joined)]
+        return *causal, filtered(whole, 1), filtered(whole * 2, 1)
+
+    model, feeds = wk.compile(function, **OPTIONS), {"x": noise(1, 4, 9)}
+    assert_all_close(model.run(feeds), offline(function, **OPTIONS)(feeds))

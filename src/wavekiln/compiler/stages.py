@@ -37,8 +37,7 @@ def graph_stages(network: Network, options: Options) -> Iterator[tuple[str, Entr
     entry = carry_state(network, state)
     yield "simplify", entry
     if options.request.stream or network.time_axis is not None:
-        entry = convert_to_stream(network, options.block, options.max_frames)
-        yield "stream", replace(entry, graph=simplify(entry.graph))
+        yield "stream", convert_to_stream(network, options.block, options.max_frames)
     elif options.max_frames and not any(
         isinstance(x.primitive, Archive) for x in entry.graph.nodes
     ):

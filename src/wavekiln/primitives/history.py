@@ -31,6 +31,7 @@ class History(Primitive):
     rate: int  # frames per hop
     padding: Padding | None = None
     is_steady: bool = False  # until the signal starts, all frames that matter are equal
+    hides_frames: bool = False  # its padding covers frames that other readers of the operand need
     depends = Depends.INPUTS
 
     def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:

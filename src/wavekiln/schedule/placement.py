@@ -47,6 +47,8 @@ class _Placer:
             return
         if buffer.role is not Role.TEMPORARY or buffer.is_dense:
             return
+        if host.history and host.history.hides_frames:
+            return
         reshaper = Reshaper()
         home = _home(buffer, source.pattern, target, reshaper)
         if home is None or not self.can_share(buffer, home, time):

@@ -7,6 +7,7 @@ from wavekiln.ir import Graph, Network, Trace
 from wavekiln.ir.interface import TIME, Clock, Entry, Port, Timing
 from wavekiln.passes.streaming.forms import in_streaming_forms
 from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
+from wavekiln.passes.streaming.sharing import simplified_with_safe_padding
 from wavekiln.passes.streaming.signals import (
     HopTooShortError,
     Operand,
@@ -38,7 +39,9 @@ def convert_to_stream(network: Network, block: int | None, max_frames: int | Non
         if first_position == -stream.warm_up or not stream.old_states:
             assert entry.clock
             lead = lead if entry.sound_ports else 0
-            return replace(entry, clock=replace(entry.clock, lead=lead, max_frames=max_frames))
+            clock = replace(entry.clock, lead=lead, max_frames=max_frames)
+            graph = simplified_with_safe_padding(entry.graph, stream.signals)
+            return replace(entry, graph=graph, clock=clock)
         first_position = -stream.warm_up
     raise UnsupportedError(f"the model's strides need more than {LONGEST_HOP} frames at a time")
 

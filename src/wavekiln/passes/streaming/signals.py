@@ -80,6 +80,7 @@ class Stream:
     delays: dict[str, int] = field(default_factory=dict)  # by source node, in input frames
     longest: int | None = None  # the most input frames of a signal
     elements: Elements = field(default_factory=Elements)
+    signals: list[Signal] = field(default_factory=list)  # all that were made outside regions
     bands: dict[Node, Band] = field(default_factory=dict)
 
     def frames(self, rate: int) -> Dim:

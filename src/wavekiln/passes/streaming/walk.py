@@ -33,6 +33,7 @@ def walk(stream: Stream, graph: Graph, arguments: Sequence[Operand]) -> list[Ope
             for value, result in zip(node.outputs, results, strict=True):
                 if isinstance(result, Signal):
                     stream.delays[node.origin] = result.delay * stream.hop // result.rate
+                    stream.signals += [result] * (not stream.is_in_region)
                 if result:
                     known[value] = result
                 elif not _is_pairwise(value) and (graph.users[value] or value in graph.outputs):
