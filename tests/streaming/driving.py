@@ -6,16 +6,22 @@ import numpy as np
 
 from wavekiln.compiler.options import checked_options
 from wavekiln.compiler.sources import import_network
-from wavekiln.primitives.reference import run_reference
+from wavekiln.errors import InputError
+from wavekiln.primitives import Window
+from wavekiln.primitives.reference import run_reference, trace_reference
 
 
 def offline(source, **options):
     """The reference for whole signals, as a function of feeds."""
     network = import_network(source, checked_options(**options))
 
-    def run(feeds):
-        results = run_reference(network.graph, [feeds[name] for name in network.input_names])
-        return dict(zip(network.output_names, results, strict=True))
+    def run(feeds, needs_windows=False):
+        """With `needs_windows`, a signal shorter than a window is refused, as in PyTorch."""
+        arguments = [feeds[name] for name in network.input_names]
+        for value, array in trace_reference(network.graph, arguments) if needs_windows else ():
+            if isinstance(value.primitive, Window) and not array.size:
+                raise InputError("no window fits")
+        return dict(zip(network.output_names, run_reference(network.graph, arguments), strict=True))
 
     return run
 

@@ -43,7 +43,7 @@ OPTIONS["stream"] = {"a": 2, "b": 2}
 def shortest_length(reference):
     def fits(length):
         try:
-            results = reference(signals(np.random.default_rng(0), length))
+            results = reference(signals(np.random.default_rng(0), length), needs_windows=True)
         except (wk.InputError, ValueError):  # NumPy's, for a patch that does not fit
             return False
         return all(np.isfinite(x).all() for x in results.values())  # no pool of padding alone

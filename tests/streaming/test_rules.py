@@ -13,7 +13,9 @@ from wavekiln.operators.convolution import conv
 from wavekiln.operators.pooling import Pool, average_pool
 from wavekiln.operators.sizes import iota
 from wavekiln.operators.traced import apply, constant, parameter
+from wavekiln.operators.transposed_convolution import conv_transpose
 from wavekiln.primitives import Sort
+from wavekiln.symbolic import ceil_divide, dim_max
 
 OPTIONS = {"example": (noise(1, 4, 1),), "stream": {"x": 2}}
 CAUSAL_POOL = Pool([3], [1], [1], [(2, 0)])
@@ -212,3 +214,16 @@ def test_padding_a_cropped_copy_leaves_the_whole_alone(crop):
 
     model, feeds = wk.compile(function, **OPTIONS), {"x": noise(1, 4, 9)}
     assert_all_close(model.run(feeds), offline(function, **OPTIONS)(feeds))
+
+
+def test_a_signal_that_the_model_would_lengthen_to_one_frame_is_too_short():
+    def function(x):
+        length = x.shape[2]
+        count = dim_max(ceil_divide(length - 8, 4) + 1, 1)
+        frames = filtered(shapes.pad_axis(x, 2, 0, count * 4 + 4 - length), 8, strides=[4])
+        return conv_transpose(frames, parameter(noise(4, 4, 8)), strides=[4])[:, :, :length]
+
+    model, x = wk.compile(function, **OPTIONS), noise(1, 4, 5)
+    assert_close(model(x), offline(function, example=(x,))({"x": x})["output"])
+    with pytest.raises(wk.InputError, match="too short"):
+        model(x[:, :, :4])

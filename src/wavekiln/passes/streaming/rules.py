@@ -6,12 +6,13 @@ from dataclasses import replace
 from fractions import Fraction
 
 from wavekiln.ir import Node, Primitive, Value
-from wavekiln.ir.interface import POSITION
+from wavekiln.ir.interface import POSITION, TIME
 from wavekiln.operators.sizes import iota
 from wavekiln.passes.streaming.axes import carried_axis, counts_frames, why_time_is_mixed
 from wavekiln.passes.streaming.gathers import gather_frames
 from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
 from wavekiln.passes.streaming.signals import (
+    TOO_SHORT,
     HopTooShortError,
     Operand,
     Signal,
@@ -27,6 +28,7 @@ from wavekiln.primitives import (
     Iota,
     Pad,
     Padding,
+    Require,
     Reshape,
     Slice,
     View,
@@ -128,6 +130,10 @@ def _window(stream: Stream, signal: Signal, window: Window) -> Signal:
     step = window.step
     if signal.rate % step:
         raise HopTooShortError(step // math.gcd(step, signal.rate))
+    if stream.fills_frames and min(step, window.taps) > 1:
+        # Such padding often also lengthens a very short signal to one frame, by a clamp that is
+        # lost when the signal is taken to be long. Only an empty signal may have no frame.
+        Require(window.count * int(TIME.low) - TIME.dim, TOO_SHORT).apply()
     # The first window comes out in the step that brings its last frame.
     delay = max(signal.delay + window.span - 1, signal.earliest) // step
     rate = signal.rate // step
@@ -167,6 +173,7 @@ def padded(stream: Stream, signal: Signal, pad: Pad) -> Signal:
     # Padding up to a whole number of strides varies, but only within bounds.
     if math.isinf(most := extremes(pad.after)[1]):
         raise UnstreamableError(reason)
+    stream.fills_frames |= not isinstance(pad.after, int)
     after = 0 if pad.mode == "constant" else int(most)
     longest = {"constant": -1, "edge": 0, "reflect": dim_max(before, pad.after)}[pad.mode]
     require_frames(signal, longest + 1)

@@ -13,6 +13,8 @@ from wavekiln.primitives import History, Padding, Require, Slice, Window
 from wavekiln.primitives.elements import Elements
 from wavekiln.symbolic import Dim, Symbol, is_at_least, substitute
 
+TOO_SHORT = "the signal is too short for this model"
+
 
 class UnstreamableError(Exception):
     """Says why and what to change, to follow the name of `node`, or of the node at hand."""
@@ -77,6 +79,7 @@ class Stream:
     old_states: list[Value] = field(default_factory=list)
     new_states: list[Value] = field(default_factory=list)
     is_in_region: bool = False
+    fills_frames: bool = False  # some padding so far depends on the length
     delays: dict[str, int] = field(default_factory=dict)  # by source node, in input frames
     longest: int | None = None  # the most input frames of a signal
     elements: Elements = field(default_factory=Elements)
@@ -162,7 +165,7 @@ def require_frames(signal: Signal, least: Dim) -> None:
     """Makes the flush fail after a signal for which the offline graph has too few frames here."""
     margin = signal.length - least
     if not is_at_least(substitute(margin, {TIME: 0}), 0):
-        Require(margin, "the signal is too short for this model").apply()
+        Require(margin, TOO_SHORT).apply()
 
 
 def fixed(dim: Dim, reason: str) -> int:
