@@ -7,10 +7,12 @@ from typing import cast
 import numpy as np
 
 from wavekiln.errors import UnsupportedError
-from wavekiln.ir import Array, Node, Value, current_trace
+from wavekiln.ir import Array, Depends, Node, Value, current_trace
+from wavekiln.ir.interface import TIME
 from wavekiln.operators.assumptions import differ
 from wavekiln.operators.traced import Traced, apply, constant
 from wavekiln.primitives import Cast, Concat, Elementwise, Gather, Iota, Measure, Sizes, View
+from wavekiln.primitives.elements import Elements
 from wavekiln.primitives.known import fold, known_value
 from wavekiln.symbolic import Dim, Shape, Symbol, clamp, dim_max, dim_min, symbols_in
 
@@ -89,6 +91,8 @@ def _elements(value: Value, depth: int, found: dict[Value, Array]) -> Array:
     array = found[value] if value in found else known_value(value)
     if array is None and depth and _is_size_arithmetic(value.node):
         array = fold(value.node, [_elements(x, depth - 1, found) for x in value.node.inputs])
+    if array is None:
+        array = _rounded_lengths(value)
     if array is not None:
         found[value] = array
         return array
@@ -99,6 +103,15 @@ def _elements(value: Value, depth: int, found: dict[Value, Array]) -> Array:
         measured[value] = tuple(measure(flat[i]) for i in range(cast(int, flat.size)))
     found[value] = np.array(measured[value], object).reshape(np.array(value.shape, int))
     return found[value]
+
+
+def _rounded_lengths(value: Value) -> Array | None:
+    """Sizes such as `ceil(time / 4)`, computed in floats. A stream could not measure them."""
+    if value.node.depends != Depends.SIZES or value.dtype.kind != "i" or not _is_small(value):
+        return None
+    elements, shape = Elements(), cast(tuple[int, ...], value.shape)
+    dims = [elements.integer_at(value, place) for place in np.ndindex(shape)]
+    return np.array(dims, object).reshape(shape) if set(symbols_in(*dims)) == {TIME} else None
 
 
 def _is_size_arithmetic(node: Node) -> bool:

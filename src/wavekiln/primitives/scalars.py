@@ -16,6 +16,7 @@ from wavekiln.symbolic import Dim, Expression, bounds, dim_max, dim_min, is_at_l
 LOWEST_SCORE = -1e9
 LEAST_SCALE = 1 / 64  # by which a masked score stays masked
 LARGEST_WHOLE = 1 << 24  # floats up to here are taken for the integers that they are
+FINEST_SCALE = 1 << 12
 MOST_ATOMS = 32  # of a formula
 
 
@@ -134,6 +135,10 @@ def _exact(function: str, a: Dim, b: Dim, dtype: DType) -> Dim | Ratio | None:
 
 
 def _of_floats(function: str, a: Element, b: Element) -> Element:
+    if ratio := _of_ratio(function, a, b) or (
+        function in ("add", "mul") and _of_ratio(function, b, a)
+    ):
+        return ratio
     match function, a:
         case "floor", Ratio(dividend, divisor):
             return dividend // divisor
@@ -153,6 +158,19 @@ def _of_floats(function: str, a: Element, b: Element) -> Element:
         if is_masked(own) and _keeps_masked(function, other):
             return Unknown.MASKED
     return Unknown.ORDINARY if is_ordinary(a) and is_ordinary(b) else Unknown.ANY
+
+
+def _of_ratio(function: str, a: Element, b: Element) -> Ratio | None:
+    """The steps that keep a float whole wherever the fraction is."""
+    match function, a, b:
+        case "neg", Ratio(dividend, divisor), _:
+            return Ratio(-dividend, divisor)
+        case "add" | "sub", Ratio(dividend, divisor), int(whole):
+            return Ratio(dividend + (whole if function == "add" else -whole) * divisor, divisor)
+        case "mul", Expression() as length, float(factor) if (factor * FINEST_SCALE).is_integer():
+            numerator, denominator = factor.as_integer_ratio()
+            return Ratio(length * numerator, denominator) if denominator > 1 else None
+    return None
 
 
 def _keeps_masked(function: str, other: Element) -> bool:
