@@ -76,9 +76,9 @@ def polynomial_source(name: str, coefficients: Singles) -> str:
     return f"WK_VECTOR vfloat v_{name}(vfloat z) {{\n{body}}}"
 
 
-def polynomial(name: str, z: Doubles, y: Doubles, degree: int) -> str:
+def polynomial(name: str, z: Doubles, y: Doubles, degree: int, at_zero: float = 1.0) -> str:
     print(name, end=", ")
-    return polynomial_source(f"{name}_polynomial", fit(z, y, 1.0, (degree, 0))[0])
+    return polynomial_source(f"{name}_polynomial", fit(z, y, at_zero, (degree, 0))[0])
 
 
 def saturating(
@@ -134,12 +134,18 @@ def definitions() -> Iterator[str]:
     yield polynomial("half_exp", r, np.exp(r / 2), 5)
     f = nodes(math.sqrt(0.5) - 1, math.sqrt(2) - 1)
     yield polynomial("log1p", f, np.log1p(f) / f, 7)
+    # These two fit what follows the leading terms, which the C adds with more care.
+    r = nodes(-0.3467, 0.3467)
+    yield polynomial("expm1", r, sum(r**k / math.factorial(k + 2) for k in range(16)), 5, 0.5)
+    square = nodes(0, 0.1716**2)
+    yield polynomial("atanh", square, sum(2 * square**k / (2 * k + 3) for k in range(12)), 2, 2 / 3)
     angle = nodes(0, 0.787)
     yield polynomial("sin", angle * angle, np.sin(angle) / angle, 3)
     yield polynomial("cos", angle * angle, np.cos(angle), 3)
 
     ln2 = 2 * odd_series(3, 1)
     pi = 16 * odd_series(5, -1) - 4 * odd_series(239, -1)
+    yield parts("ln2", ln2, "float", [16, 24])
     yield parts("ln4", 2 * ln2, "float", [16, 24])
     yield parts("half_pi", pi / 2, "float", [11, 11, 11, 24])
     yield parts("f64_ln2", ln2, "double", [40, 53])

@@ -39,14 +39,8 @@ FAST = {
     "sin": np.sin,
     "cos": np.cos,
 }
-RARE = {
-    "tan": np.tan,
-    "asin": np.arcsin,
-    "acos": np.arccos,
-    "atan": np.arctan,
-    "expm1": np.expm1,
-    "log1p": np.log1p,
-}
+PRECISE = {"expm1": np.expm1, "log1p": np.log1p}
+RARE = {"tan": np.tan, "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan} | PRECISE
 EXACT = {
     "abs": np.abs,
     "sqrt": np.sqrt,
@@ -65,7 +59,7 @@ RARE_TOLERANCE = 2.0**-23
 F64_TOLERANCE = 4 * 2.0**-52
 
 PROBES = {
-    **{f"v_{name}": vector_probe(f"v_{name}(x)") for name in FAST},
+    **{f"v_{name}": vector_probe(f"v_{name}(x)") for name in FAST | PRECISE},
     **{
         f"{kind}_{name}": scalar_probe(f"{kind}_{name}", getattr(function, "nin", 1), DTYPES[kind])
         for kind in ("f32", "f64")
@@ -112,6 +106,7 @@ def check_error(label, actual, exact, tolerance):
     ("kind", "name", "tolerance"),
     [(kind, name, FAST_TOLERANCE) for kind in ("v", "f32") for name in FAST]
     + [("f32", name, RARE_TOLERANCE) for name in RARE]
+    + [("v", name, RARE_TOLERANCE) for name in PRECISE]
     + [("f64", name, F64_TOLERANCE) for name in FAST | RARE],
 )
 def test_error_is_within_bounds(program, kind, name, tolerance):

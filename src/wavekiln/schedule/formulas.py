@@ -20,7 +20,7 @@ BYTES = (np.dtype(np.int8), np.dtype(np.uint8))
 LANE_INTEGERS = (*BYTES, INT32)  # each takes 32 bits of a vector
 
 COSTLY_FUNCTIONS = {"div": 4, "sqrt": 4, "exp": 14, "log": 20, "tanh": 14, "sigmoid": 18,
-                    "erf": 18, "sin": 22, "cos": 22}  # fmt: skip
+                    "erf": 18, "sin": 22, "cos": 22, "expm1": 22, "log1p": 44}  # fmt: skip
 VECTOR_FUNCTIONS = {"add", "sub", "mul", "neg", "abs", "max", "min", "floor", "ceil", "rint",
                     "eq", "lt", "le", "where", *COSTLY_FUNCTIONS}  # fmt: skip
 _VECTOR_FUNCTIONS: dict[DType, set[str]] = {

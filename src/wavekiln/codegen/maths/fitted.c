@@ -62,6 +62,23 @@ WK_VECTOR vfloat v_log1p_polynomial(vfloat z) {
     return sum;
 }
 
+WK_VECTOR vfloat v_expm1_polynomial(vfloat z) {
+    vfloat sum = v_splat(0.00019851886f);
+    sum = v_fma(sum, z, v_splat(0.0013930423f));
+    sum = v_fma(sum, z, v_splat(0.008333367f));
+    sum = v_fma(sum, z, v_splat(0.04166651f));
+    sum = v_fma(sum, z, v_splat(0.16666667f));
+    sum = v_fma(sum, z, v_splat(0.5f));
+    return sum;
+}
+
+WK_VECTOR vfloat v_atanh_polynomial(vfloat z) {
+    vfloat sum = v_splat(0.29507357f);
+    sum = v_fma(sum, z, v_splat(0.39991403f));
+    sum = v_fma(sum, z, v_splat(0.6666667f));
+    return sum;
+}
+
 WK_VECTOR vfloat v_sin_polynomial(vfloat z) {
     vfloat sum = v_splat(-0.00019513954f);
     sum = v_fma(sum, z, v_splat(0.008332151f));
@@ -77,6 +94,9 @@ WK_VECTOR vfloat v_cos_polynomial(vfloat z) {
     sum = v_fma(sum, z, v_splat(1.0f));
     return sum;
 }
+
+static const float wk_ln2_part0 = 0.69314575f;
+static const float wk_ln2_part1 = 1.4286068e-06f;
 
 static const float wk_ln4_part0 = 1.3862915f;
 static const float wk_ln4_part1 = 2.8572135e-06f;

@@ -27,8 +27,6 @@ WK_CALL float f32_tan(float x) { return (float)f64_tan(x); }
 WK_CALL float f32_asin(float x) { return (float)f64_asin(x); }
 WK_CALL float f32_acos(float x) { return (float)f64_acos(x); }
 WK_CALL float f32_atan(float x) { return (float)f64_atan(x); }
-WK_CALL float f32_expm1(float x) { return (float)f64_expm1(x); }
-WK_CALL float f32_log1p(float x) { return (float)f64_log1p(x); }
 
 WK_CALL float f32_pow(float x, float y) {
     return (float)f64_pow_from_magnitude(x, y, f64_exp(y * f64_log(f32_abs(x))));

@@ -59,21 +59,58 @@ WK_VECTOR vfloat v_sigmoid(vfloat x) {
     return v_div(odds, v_add(odds, v_splat(1.0f)));
 }
 
-/* With x = 2^n (1 + f) and 1 + f between sqrt(1/2) and sqrt(2), log(x) = n ln 2 + log(1 + f). */
-WK_VECTOR_CALL vfloat v_log(vfloat x) {
-    vfloat zero = v_splat(0.0f), one = v_splat(1.0f), infinity = v_splat(f32_infinity());
-    vmask subnormal = v_lt(x, v_splat(0x1p-126f));
-    vfloat normal = v_mul(x, v_where(subnormal, v_splat(0x1p23f), one));
-    vfloat bias = v_where(subnormal, v_splat(150.0f), v_splat(127.0f));
-    vfloat n = v_sub(v_biased_exponent(normal), bias);
-    vfloat mantissa = v_bits_xor(v_bits_xor(normal, v_bits_and(normal, infinity)), one);
+/* With x = n ln 2 + r, half the result is (2^(n-1) - 1/2) + 2^(n-1) expm1(r). */
+WK_VECTOR vfloat v_expm1(vfloat x) {
+    vfloat rounder = v_splat(0x1.8p23f + 126.0f), bounded = v_clamp(-20.0f, 89.0f, x);
+    vfloat biased = v_fma(bounded, v_splat(1.44269504f), rounder), n = v_sub(biased, rounder);
+    vfloat leading = v_fma(n, v_splat(-wk_ln2_part0), bounded);
+    vfloat rest = v_mul(n, v_splat(-wk_ln2_part1)), r = v_add(leading, rest);
+    vfloat tail = v_fma(v_mul(r, r), v_expm1_polynomial(r), rest);
+    vfloat scale = v_bits_left(biased, 23), base = v_sub(scale, v_splat(0.5f));
+    vfloat sum = v_fma(scale, leading, base), lost = v_fma(scale, leading, v_sub(base, sum));
+    vfloat half = v_add(sum, v_fma(scale, tail, lost));
+    return v_where(v_lt(v_abs(x), v_splat(0x1p-25f)), x, v_add(half, half));
+}
+
+/* Finds n and returns f, with x = 2^n (1 + f) and 1 + f between sqrt(1/2) and sqrt(2). */
+WK_VECTOR vfloat v_reduce_logarithm(vfloat normal, vfloat bias, vfloat *n) {
+    vfloat one = v_splat(1.0f), power = v_bits_and(normal, v_splat(f32_infinity()));
+    vfloat mantissa = v_bits_xor(v_bits_xor(normal, power), one);
+    vfloat exponent = v_sub(v_biased_exponent(normal), bias);
     vmask halve = v_lt(v_splat(1.4142135f), mantissa);
-    vfloat f = v_fma(mantissa, v_where(halve, v_splat(0.5f), one), v_splat(-1.0f));
-    n = v_where(halve, v_add(n, one), n);
-    vfloat y = v_fma(n, v_splat(0.69314718f), v_mul(f, v_log1p_polynomial(f)));
-    y = v_where(v_lt(x, infinity), y, x);
-    y = v_where(v_lt(x, zero), v_splat(f32_nan()), y);
-    return v_where(v_eq(x, zero), v_splat(-f32_infinity()), y);
+    *n = v_where(halve, v_add(exponent, one), exponent);
+    return v_fma(mantissa, v_where(halve, v_splat(0.5f), one), v_splat(-1.0f));
+}
+
+/* Keeps y as the logarithm of x only where x is positive and finite. */
+WK_VECTOR vfloat v_logarithm_limits(vfloat x, vfloat y) {
+    y = v_where(v_lt(x, v_splat(f32_infinity())), y, x);
+    y = v_where(v_lt(x, v_splat(0.0f)), v_splat(f32_nan()), y);
+    return v_where(v_eq(x, v_splat(0.0f)), v_splat(-f32_infinity()), y);
+}
+
+WK_VECTOR_CALL vfloat v_log(vfloat x) {
+    vmask subnormal = v_lt(x, v_splat(0x1p-126f));
+    vfloat normal = v_mul(x, v_where(subnormal, v_splat(0x1p23f), v_splat(1.0f)));
+    vfloat n, bias = v_where(subnormal, v_splat(150.0f), v_splat(127.0f));
+    vfloat f = v_reduce_logarithm(normal, bias, &n);
+    return v_logarithm_limits(x, v_fma(n, v_splat(0.69314718f), v_mul(f, v_log1p_polynomial(f))));
+}
+
+/* With s = f / (2 + f), log(1 + f) is twice the inverse tanh of s. */
+WK_VECTOR_CALL vfloat v_log1p(vfloat x) {
+    vfloat zero = v_splat(0.0f), one = v_splat(1.0f), whole = v_add(one, x), n;
+    vfloat reduced = v_reduce_logarithm(whole, v_splat(127.0f), &n);
+    vfloat dropped = v_sub(v_at_most(one, x), v_sub(whole, v_at_least(one, x)));
+    vmask is_small = v_eq(n, zero);
+    vfloat f = v_where(is_small, x, reduced), lost = v_where(is_small, zero, v_div(dropped, whole));
+    vfloat s = v_div(f, v_add(f, v_splat(2.0f))), square = v_mul(s, s);
+    vfloat half_square = v_mul(v_mul(f, v_splat(0.5f)), f);
+    vfloat series = v_fma(v_atanh_polynomial(square), square, half_square);
+    vfloat small = v_fma(s, series, v_fma(n, v_splat(wk_ln2_part1), lost));
+    vfloat large = v_mul(n, v_splat(wk_ln2_part0)), sum = v_add(large, f);
+    vfloat y = v_sub(sum, v_sub(half_square, v_add(small, v_add(v_sub(large, sum), f))));
+    return v_where(v_lt(v_abs(x), v_splat(0x1p-25f)), x, v_logarithm_limits(whole, y));
 }
 
 /* Recomputes in double precision the lanes of y whose x is beyond the limit. */
