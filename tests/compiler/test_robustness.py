@@ -36,8 +36,7 @@ def test_eight_processes_share_a_cold_cache(tmp_path, monkeypatch):
 
 def test_a_full_disk_spares_the_earlier_bundle(tmp_path, amp):
     model = wk.compile(amp)
-    model.save(tmp_path / "bundle")
-    (tmp_path / "bundle/model.weights").write_bytes(b"earlier")
+    wk.compile(lambda x: -x, example=(noise(2),)).save(tmp_path / "bundle")
     before = contents(tmp_path / "bundle")
     with pytest.raises(wk.Error, match=r"bundle/model.*: File too large"), files_limited_to(2000):
         model.save(tmp_path / "bundle")

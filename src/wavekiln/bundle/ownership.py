@@ -59,7 +59,7 @@ def write_with_manifest(
         replaceable.add(f"{name}.weights")
     if CMAKE_LISTS not in own and _is_cmake_lists_of_a_neighbour(folder):
         replaceable.add(CMAKE_LISTS)
-    text = json.dumps({**document, "checksums": checksums}, indent=1) + "\n"
+    text = json.dumps({**document, "checksums": dict(sorted(checksums.items()))}, indent=1) + "\n"
     write_files(folder, {f"{name}.json": text.encode(), **files}, stale, replaceable)
 
 

@@ -173,3 +173,32 @@ def test_formulas_that_double_in_each_layer_stay_bounded():
 
     network = check_lengths(of(function), (5,), [1, 40])
     assert len(str(network.graph.outputs[0].shape)) < 5000
+
+
+def test_a_comparison_of_sizes_may_be_a_bool_argument():
+    def attend(x):
+        is_causal = x.shape[1] > 1 and x.ndim == 3
+        return functional.scaled_dot_product_attention(x, x, x, is_causal=is_causal)
+
+    check_lengths(of(attend), (1, 5, 4), (1, 2, 9), axis=1)
+
+
+def test_a_module_sees_that_it_is_exported_and_skips_its_short_cuts():
+    def scaled(x):
+        return x * 2 if torch.compiler.is_exporting() or x.shape[1] > 3 else x + x
+
+    assert "Branch" not in primitives_of(check_lengths(of(scaled), (1, 5), (1, 9)))
+    assert not torch.compiler.is_exporting()
+    with pytest.raises(wk.UnsupportedError, match="when it is traced"):
+        imported(of(lambda x: x + torch.compiler.is_compiling()), randn(3))
+
+
+def test_an_idle_decision_before_a_large_model_leaves_short_inputs_running():
+    def deep(x):
+        if x.shape[1] == 1:
+            print("a single frame")
+        for _ in range(600):
+            x = x.sin()
+        return x
+
+    check_lengths(of(deep), (1, 5), (1, 9))

@@ -196,3 +196,13 @@ def test_framing_and_named_state_carry_it_too():
     options = {"state": {"output_1": "others_0"}, "framing": wk.Context(4, 0)}
     got = wk.compile(module, example=example, **options)(np.arange(12, dtype=np.float32))
     assert got.tolist() == [1, 2, 3, 4, 5, 7, 9, 11, 14, 16, 18, 20]
+
+
+def test_a_table_that_is_made_on_first_use_is_no_state():
+    def project(net, x):
+        if net.table is None:
+            net.table = net.weight / net.weight.sum()
+        return x @ net.table
+
+    module = Net(project, weight=nn.Parameter(torch.rand(4, 4)), table=None)
+    assert len(check_calls(module, (2, 4)).graph.inputs) == 1

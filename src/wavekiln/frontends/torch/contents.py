@@ -33,7 +33,12 @@ class Leaf:
     example: Any
     read: Callable[[], Value] | None  # None unless it is a tensor or a number
     varies: bool  # from call to call; otherwise it is the example itself
-    root: object = None  # This is the same for tensors that alias each other.
+    tracked: Tracked | None = None
+
+    @property
+    def root(self) -> Tracked | None:
+        """This is the same for tensors that alias each other."""
+        return self.tracked.root if self.tracked else None
 
     def equals(self, other: Leaf) -> bool:
         first, second = self.example, other.example
@@ -87,6 +92,8 @@ def set_contents(start: Start, capture: Capture) -> dict[tuple[Place, int], Carr
             item = leaf.example
             if leaf.varies:
                 item, carried[place, number] = _as_input(leaf.example, capture)
+            elif leaf.tracked and isinstance(place, Slot):
+                capture.heap.inherit(leaf.tracked)
             items.append(item)
         if isinstance(place, Slot):
             place.set(content.form.filled(iter(items)))
@@ -116,9 +123,7 @@ def read_contents(snapshot: Snapshot, capture: Capture, start: Start) -> Content
     heap = capture.heap
 
     def of_tensor(tracked: Tracked) -> Leaf:
-        return Leaf(
-            tracked.example, partial(heap.value, tracked), not tracked.is_static, tracked.root
-        )
+        return Leaf(tracked.example, partial(heap.value, tracked), not tracked.is_static, tracked)
 
     def leaf(item: Any, is_original: bool) -> Leaf:
         if isinstance(item, torch.Tensor):

@@ -60,6 +60,12 @@ class Heap:
             self.users[place] = tensor, self._adopted(tensor, place)
         return self.users[place][1]
 
+    def inherit(self, earlier: Tracked) -> None:
+        """What an earlier call made and kept, such as a table, stays the same parameter."""
+        tracked = self.track(earlier.example)
+        if earlier.root is earlier:
+            tracked.key, tracked.is_weight = earlier.key, earlier.is_weight
+
     def example(self, argument: Any) -> Any:
         is_tensor = isinstance(argument, torch.Tensor)
         return self.track(argument).example if is_tensor else example_of(argument)

@@ -44,7 +44,12 @@ def import_call(call: Call, request: Request) -> Network:
         runner = Runner(call, shapes, request.values, stand_ins)
 
         def explore(start: Start) -> Path:
-            return Explorer(runner, start, is_streamed).explore(sizes)
+            while True:
+                count = len(stand_ins.wanting_bools)
+                path = Explorer(runner, start, is_streamed).explore(sizes)
+                # Runs from before a change of this kind have other decisions than those after it.
+                if count == len(stand_ins.wanting_bools):
+                    return path
 
         plain = runner.plain_results()
         first = explore({})

@@ -17,7 +17,7 @@ import torch
 from wavekiln.errors import UnsupportedError
 from wavekiln.frontends.torch.conditions import Conditions, current_conditions
 from wavekiln.frontends.torch.ratios import Ratio
-from wavekiln.frontends.torch.stand_ins import offer_stand_ins
+from wavekiln.frontends.torch.stand_ins import is_plain_bool_wanted, offer_stand_ins
 from wavekiln.operators import arithmetic
 from wavekiln.operators.sizes import measure, to_dim
 from wavekiln.operators.traced import Traced, constant, lift
@@ -390,7 +390,9 @@ class Number:
             form = measure(lift(form), *bounds(form))
         digits = min(x.digits for x in operands)
         if isinstance(form, int | Expression):
-            return Number(example, form)
+            number = Number(example, form)
+            is_decided = number.is_bool() and is_plain_bool_wanted(__file__)
+            return Number.of(number.guard_bool()) if is_decided else number
         made: list[Traced] = []
 
         def trace() -> Traced:

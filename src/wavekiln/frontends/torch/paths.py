@@ -27,6 +27,7 @@ MOST_PATHS, MOST_RUNS = 16, 64
 MOST_EXTRA_NODES = 12_000
 # Ways for unusually short inputs are worth far less, and only small models get them.
 MOST_NODES_FOR_SHORT_INPUTS, SHORT_PATHS = 500, 8
+MOST_TRIAL_NODES = 10_000  # This bounds the time spent on ways that will not be compiled.
 LONG = 1 << 30
 
 
@@ -45,21 +46,25 @@ class Path:
 class Explorer:
     def __init__(self, runner: Runner, start: Start, is_streamed: bool) -> None:
         self._runner, self._start, self._is_streamed = runner, start, is_streamed
-        self._paths, self._runs, self._extra_nodes = 1, 1, 0
+        self._paths, self._runs, self._extra_nodes, self._trial_nodes = 1, 1, 0, 0
 
     def explore(self, sizes: Sizes) -> Path:
         return self._grown(self._runner.run((), sizes, self._start), 0)
 
     def _grown(self, run: Run, first: int) -> Path:
-        path, nodes = Path(run), len(_nodes(run, [x.value for x in run.results.values()]))
+        path, serials = Path(run), [x.serial for x in _nodes(run, results_of(run))]
         # Later decisions come first, since an earlier one may be idle once they are known to be.
         numbers = range(first, len(run.decisions))[::-1]
         for number in sorted(numbers, key=lambda x: _is_for_short_inputs(run.decisions[x])):
             decision = run.decisions[number]
+            nodes = sum(serial > decision.serial for serial in serials)
             try:
                 if decision.location.is_assertion and not decision.location.is_compound:
                     raise RejectionError
-                other = self._other_path(run, number, nodes)
+                has_room = self._is_streamed or self._has_room(decision, nodes)
+                # Without room for another way, a run may still show that the decision is idle.
+                is_tried = has_room or self._spend_on_trial(len(serials))
+                other = self._other_path(run, number, has_room) if is_tried else None
             except RejectionError:
                 # As under `python -O`, a stream does without assertions on its data.
                 if self._is_streamed and isinstance(decision.condition, Traced):
@@ -69,25 +74,32 @@ class Explorer:
                 path.unchecked.add(number)
             elif self._is_streamed:
                 raise UnsupportedError(_why_it_cannot_stream(decision))
-            elif other and _have_one_interface(run, other.run):
+            elif other and has_room and _have_one_interface(run, other.run):
                 self._paths, self._extra_nodes = self._paths + 1, self._extra_nodes + nodes
                 path.others[number] = other
         return path
 
-    def _other_path(self, run: Run, number: int, nodes: int) -> Path | None:
-        """None if it is not worth its code, or cannot be compiled."""
+    def _has_room(self, decision: Decision, nodes: int) -> bool:
         room = MOST_EXTRA_NODES
-        if _is_for_short_inputs(run.decisions[number]):
-            room = (
-                SHORT_PATHS * MOST_NODES_FOR_SHORT_INPUTS * (nodes <= MOST_NODES_FOR_SHORT_INPUTS)
-            )
-        has_room = self._paths < MOST_PATHS and self._extra_nodes + nodes <= room
-        if self._runs >= MOST_RUNS or not (has_room or self._is_streamed):
+        if _is_for_short_inputs(decision):
+            is_small = nodes <= MOST_NODES_FOR_SHORT_INPUTS
+            room = SHORT_PATHS * MOST_NODES_FOR_SHORT_INPUTS * is_small
+        return self._paths < MOST_PATHS and self._extra_nodes + nodes <= room
+
+    def _spend_on_trial(self, nodes: int) -> bool:
+        self._trial_nodes += nodes
+        return self._trial_nodes <= MOST_TRIAL_NODES
+
+    def _other_path(self, run: Run, number: int, is_grown: bool) -> Path | None:
+        """None if it cannot be compiled."""
+        if self._runs >= MOST_RUNS:
             return None
         self._runs += 1
         try:
             other = self._other_way(run, number)
-            return self._grown(other, number + 1) if other else None
+            if other is None:
+                return None
+            return self._grown(other, number + 1) if is_grown else Path(other)
         except RejectionError:
             raise
         except Error:
@@ -110,6 +122,10 @@ class Explorer:
             sizes is run.sizes or other.decisions[number].condition == -1 - decision.condition
         )
         return other if is_opposite else None
+
+
+def results_of(run: Run) -> list[Value]:
+    return [x.value for x in run.results.values()]
 
 
 def _why_it_cannot_stream(decision: Decision) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 import textwrap
 import traceback
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -119,7 +120,7 @@ class Runner:
                 raise
             except Exception as error:
                 frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-                if sizes is None or not sum(map(self.stand_ins.add_for, frames[1:])):
+                if sizes is None or not self.stand_ins.add_after(error, frames[1:]):
                     raise
         raise UnsupportedError("the module writes to other tensors in each call")
 
@@ -167,6 +168,7 @@ class Runner:
         with (
             torch.no_grad(),
             torch._C._AutoDispatchBelowADInplaceOrView(),
+            nullcontext() if capture.conditions.follows_example else _exporting(),
             interpreting(capture, self._script_attributes),
             Functions(capture),
             capture,
@@ -187,6 +189,18 @@ class Runner:
             shape = [evaluate(dim, sizes) for dim in value.shape]
             arguments[name] = capture.proxy(value, _resized(example, shape))
         return tuple(inputs), arguments
+
+
+@contextmanager
+def _exporting() -> Iterator[None]:
+    """Authors ask these flags before they take a short cut that suits only some inputs."""
+    compiler = torch.compiler
+    earlier = compiler._is_compiling_flag, compiler._is_exporting_flag
+    compiler._is_compiling_flag = compiler._is_exporting_flag = True
+    try:
+        yield
+    finally:
+        compiler._is_compiling_flag, compiler._is_exporting_flag = earlier
 
 
 class RejectionError(UnsupportedError):

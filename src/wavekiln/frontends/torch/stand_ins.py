@@ -8,9 +8,9 @@ On plain values they do what the originals do, and they are gone when the import
 import builtins
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from types import FrameType, SimpleNamespace
+from types import CodeType, FrameType, SimpleNamespace
 from typing import Any, Self
 
 import torch
@@ -27,6 +27,7 @@ class StandIns:
 
     def __init__(self) -> None:
         self.outermost: FrameType | None = None  # This is the frame that calls the module.
+        self.wanting_bools: set[CodeType] = set()  # Comparisons in these are decided at once.
         self._hidden: dict[tuple[int, str], tuple[dict[str, Any], Any]] = {}
 
     def add(self, namespace: dict[str, Any], names: Iterable[str]) -> bool:
@@ -44,6 +45,14 @@ class StandIns:
         is_own = frame.f_code.co_filename.startswith(TORCH_FOLDER)
         names = (x for x in frame.f_code.co_names if not (is_own and x == "isinstance"))
         return not is_glue(frame) and self.add(frame.f_globals, names)
+
+    def add_after(self, error: Exception, frames: Sequence[FrameType]) -> bool:
+        """Whether the run that `error` ended may go differently now."""
+        count = len(self.wanting_bools)
+        # `n > 1 and flag` can give the comparison itself, and PyTorch's bool arguments refuse it.
+        if isinstance(error, TypeError) and "SymBool" in str(error):
+            self.wanting_bools.update(frame.f_code for frame in frames if not is_glue(frame))
+        return sum(map(self.add_for, frames)) > 0 or len(self.wanting_bools) > count
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)
@@ -64,6 +73,15 @@ def offer_stand_ins() -> None:
         frame = next((x for x in frames_within(stand_ins.outermost) if not is_glue(x)), None)
         if frame and stand_ins.add_for(frame):
             raise Restart
+
+
+def is_plain_bool_wanted(comparing_file: str) -> bool:
+    if not (stand_ins := _current.get()) or not stand_ins.wanting_bools:
+        return False
+    codes = (frame.f_code for frame in frames_within(stand_ins.outermost))
+    passed = (__file__, comparing_file, TORCH_FOLDER)
+    caller = next((x for x in codes if not x.co_filename.startswith(passed)), None)
+    return caller in stand_ins.wanting_bools
 
 
 def hide_symbolic_types() -> None:

@@ -14,7 +14,7 @@ from wavekiln.errors import UnsupportedError
 from wavekiln.frontends.torch.attributes import Slot
 from wavekiln.frontends.torch.contents import Change, Content, Leaf, Place, Start
 from wavekiln.frontends.torch.fingerprints import Fingerprints
-from wavekiln.frontends.torch.paths import Path, joined
+from wavekiln.frontends.torch.paths import Path, joined, results_of
 from wavekiln.frontends.torch.runs import Run
 from wavekiln.ir import Graph, Input, Trace, origin
 from wavekiln.ir.rewrite import inline
@@ -40,7 +40,7 @@ class _CannotCarryError(Exception):
 def first_call(first: Path) -> Graph:
     with Trace() as trace:
         inputs = [Input(x.dtype, x.shape)() for x in first.run.inputs]
-        results = joined(first, lambda run: dict(zip(run.inputs, inputs, strict=True)), _results)
+        results = joined(first, lambda run: dict(zip(run.inputs, inputs, strict=True)), results_of)
     return Graph(tuple(inputs), tuple(x.value for x in results), tuple(trace.effects))
 
 
@@ -50,15 +50,11 @@ def every_call(first: Path, explore: Callable[[Start], Path]) -> Graph:
         return first_call(first)
     try:
         start, later = _steady_state(first, explore)
-        if _compute_alike(first, later, {}, _results):
+        if _compute_alike(first, later, {}, results_of):
             return first_call(first)
         return _Carrier(first, later, start).graph()
     except (_CannotCarryError, UnsupportedError) as error:
         return _only_once(first_call(first), str(error))
-
-
-def _results(run: Run) -> list[ir.Value]:
-    return [x.value for x in run.results.values()]
 
 
 def _steady_state(first: Path, explore: Callable[[Start], Path]) -> tuple[Start, Path]:
@@ -174,7 +170,7 @@ class _Carrier:
                     place, f"needs one shape and type, but gets {part.value.type}"
                 )
             outputs.append(part.astype(kind.dtype).value)
-        return [*_results(run), *outputs]
+        return [*results_of(run), *outputs]
 
     def _live_keys(self) -> list[Key]:
         """The leaves that a later call reads, or moves to another place."""
