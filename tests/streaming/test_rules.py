@@ -227,3 +227,12 @@ def test_a_signal_that_the_model_would_lengthen_to_one_frame_is_too_short():
     assert_close(model(x), offline(function, example=(x,))({"x": x})["output"])
     with pytest.raises(wk.InputError, match="too short"):
         model(x[:, :, :4])
+
+
+def test_a_fast_signal_is_cropped_by_its_own_length():
+    def function(x):
+        y = shapes.expand_dims(x, 3).broadcast_to((*x.shape, 320)).reshape(1, 4, -1)
+        return y[:, :, 3 : y.shape[2] - 5]
+
+    x = noise(1, 4, 3)
+    assert_close(wk.compile(function, **OPTIONS)(x), np.repeat(x, 320, 2)[:, :, 3:-5])

@@ -45,6 +45,11 @@ def require(margin: Dim, problem: str) -> None:
         Require(margin, problem).apply()
 
 
+def is_endless(index: Dim) -> bool:
+    """A bound that follows a stream's length is meant as it is, however large it counts as."""
+    return bounds(index)[0] >= ENDLESS and TIME not in symbols_in(index)
+
+
 def outgrows(end: Dim, length: Dim) -> bool:
     """Whether `end` follows a stream past the end of a table, which then limits the signal."""
     return isinstance(length, int) and TIME in symbols_in(end) and bounds(end)[0] > length
@@ -65,9 +70,9 @@ def slice_range(chosen: slice, length: Dim) -> tuple[Dim, Dim, int]:
         if least >= 0 and step > 0 and outgrows(index, length):
             return index
         if least >= 0:
-            return high if least >= ENDLESS else dim_min(index, high)
+            return high if is_endless(index) else dim_min(index, high)
         if most < 0:
-            return low if most <= -ENDLESS else dim_max(index + length, low)
+            return low if is_endless(-index) else dim_max(index + length, low)
         return clamp(index + length * clamp(-index, 0, 1), low, high)
 
     start = position(chosen.start, low if step > 0 else high)
