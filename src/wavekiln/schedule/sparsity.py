@@ -56,7 +56,10 @@ def skip_zero_blocks(program: Program, machine: Machine) -> tuple[Program, list[
 
 def _fastest_form(kernel: Kernel, machine: Machine, findings: list[Finding]) -> list[Kernel]:
     axis = _output_axis(kernel)
-    forms = [] if axis is None else [_blocked(kernel, axis, height) for height in HEIGHTS]
+    layers = filter(None, map(_factors, reductions(kernel.value)))
+    if axis is None or not any(_has_many_zeros(weights) for weights, _ in layers):
+        return [kernel]
+    forms = [_blocked(kernel, axis, height) for height in HEIGHTS]
     timed = [(_cycles(kernels, machine), kernels, found) for kernels, found in forms if found]
     if not timed:
         return [kernel]
@@ -64,6 +67,16 @@ def _fastest_form(kernel: Kernel, machine: Machine, findings: list[Finding]) -> 
     is_used = cycles < WORTHWHILE * _cycles([kernel], machine)
     findings += [replace(finding, is_used=is_used) for finding in found]
     return kernels if is_used else [kernel]
+
+
+def _has_many_zeros(weights: Access) -> bool:
+    """Counting is far quicker than arranging blocks, which cover at least half of the outputs."""
+    assert weights.buffer and weights.buffer.weight
+    array = known_value(weights.buffer.weight)
+    if array is None:
+        return False
+    zeros = array.size - np.count_nonzero(array)
+    return bool(zeros >= (1 - MOST_DENSITY) / 2 * min(array.size, _own_size(weights)))
 
 
 def _cycles(kernels: Sequence[Kernel], machine: Machine) -> float:

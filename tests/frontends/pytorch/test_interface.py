@@ -2,9 +2,11 @@
 
 import builtins
 import math
+import runpy
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -155,3 +157,9 @@ def test_a_module_inside_a_function():
 def test_pytorch_is_imported_only_when_needed():
     code = "import sys, wavekiln.compiler.sources; assert 'torch' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_manual_lists_todays_operators():
+    tool = runpy.run_path(str(Path(__file__).parents[3] / "tools" / "list_operators.py"))
+    page = tool["TORCH_PAGE"].read_text(encoding="utf-8")
+    assert page == tool["torch_page"](), "run tools/list_operators.py"

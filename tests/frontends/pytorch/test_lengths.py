@@ -202,3 +202,17 @@ def test_an_idle_decision_before_a_large_model_leaves_short_inputs_running():
         return x
 
     check_lengths(of(deep), (1, 5), (1, 9))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        lambda n: range(0, n, n),
+        lambda n: range(0, 3 * n, n),
+        lambda n: range(n + 2, n - 1, -1),
+        lambda n: range(n % 3),
+        lambda n: range(1, min(n, 6), 2),
+    ],
+)
+def test_a_range_of_sizes_whose_count_is_known(steps):
+    check_lengths(of(lambda x: sum((x * (i + 1) for i in steps(x.shape[1])), x)), (1, 5), LENGTHS)

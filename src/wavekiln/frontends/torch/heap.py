@@ -15,7 +15,7 @@ from wavekiln.ir import current_trace
 from wavekiln.operators.complex import TracedComplex
 
 # A buffer up to this size is copied when it is first read, which spares a restart if it is written.
-LARGEST_COPIED = 1 << 20
+LARGEST_COPIED = 1 << 18
 
 
 class OutsideWriteError(UnsupportedError):

@@ -8,6 +8,7 @@ On plain values they do what the originals do, and they are gone when the import
 import builtins
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from types import CodeType, FrameType, SimpleNamespace
@@ -18,6 +19,7 @@ import torch
 from wavekiln.frontends.torch.conditions import Restart
 from wavekiln.frontends.torch.locations import OWN_FOLDER, TORCH_FOLDER, frames_within, is_glue
 
+MOST_PROVEN_STEPS = 64
 _ABSENT = object()
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -126,6 +128,32 @@ def _conversion(original: type) -> type:
     return _Conversion(original.__name__, (original,), members)
 
 
+class _Counting(type):
+    """Makes a class that passes for `range`, whose items may be sizes if their count is plain."""
+
+    def __call__(cls, *arguments: Any) -> Any:
+        if not any(isinstance(x, torch.SymInt) for x in map(_unpacked, arguments)):
+            return range(*arguments)
+        numbers = [0, *arguments] if len(arguments) == 1 else arguments
+        start, stop, step = map(_unpacked, (*numbers, 1)[:3])
+        if step < 0:
+            return [-x for x in cls(-start, -stop, -step)]
+        # A step that follows the length, as in range(0, n, n), hides the count from a division.
+        count = 0
+        while count < MOST_PROVEN_STEPS and _is_proven(start + count * step < stop):
+            count += 1
+        if not _is_proven(start + count * step >= stop):
+            count = operator.index(torch.sym_max((stop - start + step - 1) // step, 0))
+        return [start + place * step for place in range(count)]
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, range)
+
+
+def _is_proven(test: Any) -> bool:
+    return bool(test.node.statically_known_true() if isinstance(test, torch.SymBool) else test)
+
+
 def _isinstance(value: Any, kinds: Any) -> bool:
     return isinstance(value, kinds) or (
         isinstance(value, _SYMBOLIC) and isinstance(value.node.example, kinds)
@@ -194,6 +222,7 @@ _MATH = {
 _PAIRS = [
     (int, _conversion(int)),
     (float, _conversion(float)),
+    (range, _Counting("range", (), {})),
     (isinstance, _isinstance),
     (len, _len),
     (divmod, _divmod),

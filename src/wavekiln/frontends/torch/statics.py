@@ -47,7 +47,8 @@ class Statics:
 
 
 def _are_same(first: Array, second: Array) -> bool:
-    return first.dtype == second.dtype and np.array_equal(first, second, equal_nan=True)
+    bits = f"u{first.itemsize}"
+    return first.dtype == second.dtype and np.array_equal(first.view(bits), second.view(bits))
 
 
 def _without_repeats(array: Array) -> Array:
