@@ -265,11 +265,16 @@ class Elements:
 
 
 def _stored(array: Array, place: Place) -> Element:
-    """What the elements that `place` may stand for have in common."""
+    """What the elements that `place` may stand for have in common.
+
+    No run reads past the array's edge, so any answer will do there. It gets the edge's.
+    """
+    if not array.size:
+        return Unknown.ANY
     if array.dtype.kind in "iu" and (formula := _ramp(array, place)) is not None:
         return formula
     ranges = [
-        slice(int(min(max(low, 0), dim)), int(max(min(high + 1, dim), 0)))
+        slice(int(min(max(low, 0), dim - 1)), int(max(min(high + 1, dim), 1)))
         for (low, high), dim in zip(map(bounds, place), array.shape, strict=True)
     ]
     part = array[tuple(ranges)]
@@ -278,9 +283,8 @@ def _stored(array: Array, place: Place) -> Element:
         low, high = bounds(place[axes[1]] - place[axes[0]])
         grid = np.ogrid[tuple(ranges)]
         offsets = grid[axes[1]] - grid[axes[0]]
+        low, high = min(low, offsets.max()), max(high, offsets.min())
         part = part[np.broadcast_to((offsets >= low) & (offsets <= high), part.shape)]
-    if not part.size:
-        return Unknown.ANY
     least, most = part.min(), part.max()
     if array.dtype.kind != "f":
         return int(least) if least == most else Symbol.fresh("element", int(least), int(most)).dim
@@ -295,8 +299,6 @@ def _stored(array: Array, place: Place) -> Element:
 
 def _ramp(array: Array, place: Place) -> Dim | None:
     """The element, if the integers rise evenly along each axis, as a folded range does."""
-    if not array.size:
-        return None
     total: Dim = int(array.flat[0])
     for axis, at in enumerate(place):
         steps: Array = np.diff(array.astype(np.int64, copy=False), axis=axis)

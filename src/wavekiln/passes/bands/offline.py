@@ -40,8 +40,9 @@ def narrow_bands(graph: Graph) -> Graph:
 
 
 def _plan(node: Node, elements: Elements) -> tuple[PairSum, int, int] | None:
-    for total in () if node.is_static else PairSum.candidates(node):
-        if (longest := bounds(total.length)[1]) < SHORTEST:
+    for total in PairSum.candidates(node):
+        is_weight = all(x.value.node.is_static for x in total.operands if None not in x[1:])
+        if is_weight or (longest := bounds(total.length)[1]) < SHORTEST:
             continue
         band = proven_band(total, elements)
         if band.past is None or band.ahead is None:

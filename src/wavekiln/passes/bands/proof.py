@@ -1,6 +1,7 @@
 """Proves how far from the diagonal the terms of a sum over pairs of frames can matter."""
 
 import bisect
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -49,8 +50,7 @@ def _reach(is_idle: Callable[[Dim], bool], furthest: int) -> int | None:
     def holds(reach: int) -> bool:
         return is_idle(Symbol("distance", low=reach + 1, serial=-1).dim)
 
-    # A stored mask says nothing beyond its size, so short distances come first.
-    tries = [min((1 << power) - 1, furthest - 1) for power in range(furthest.bit_length() + 1)]
-    if (enough := next(filter(holds, tries), None)) is None:
+    if furthest < 1 or not holds(furthest - 1):
         return None
-    return bisect.bisect_left(range(enough), True, enough // 2, key=holds) if enough else 0
+    enough = next(filter(holds, (min((1 << n) - 1, furthest - 1) for n in itertools.count())))
+    return bisect.bisect_left(range(enough), True, enough // 2, key=holds)
