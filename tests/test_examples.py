@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -164,6 +165,7 @@ decoder (int64[b, m] input_ids, float[b, n] encoder_hidden_states, bool[1] use_c
 }"""
 
 
+@pytest.mark.slow
 def test_transcribe_decodes_from_empty_caches(tmp_path):
     (tmp_path / "onnx").mkdir()
     for name, graph in (("encoder_model", LISTENER), ("decoder_model_merged", SPEAKER)):
@@ -175,3 +177,18 @@ def test_transcribe_decodes_from_empty_caches(tmp_path):
     command = [sys.executable, EXAMPLES / "transcribe.py", ".", "in.wav"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.startswith("go!\n3 tokens"), done.stderr
+
+
+@pytest.mark.slow
+def test_the_offline_design_of_gtcrn_streams_as_one_model():
+    import torch
+
+    torch.manual_seed(0)
+    net, sound = (
+        runpy.run_path(EXAMPLES / "denoise_offline.py")["Gtcrn"]().eval(),
+        torch.randn(5000),
+    )
+    stream = wk.compile(net, example=(sound,), stream={"sound": 0}).stream()
+    got = np.concatenate([stream.process(piece) for piece in np.array_split(sound.numpy(), 23)])
+    assert stream.latency == 511
+    np.testing.assert_allclose(got[511:], net(sound).detach()[:-511], atol=1e-4)
