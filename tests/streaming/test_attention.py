@@ -98,13 +98,19 @@ def test_bands_stream_in_fixed_memory():
         assert_all_close(streamed(model, feeds), offline(all_bands, **OPTIONS)(feeds))
 
 
-def test_bands_offline_cost_what_their_windows_do():
+@pytest.mark.parametrize(
+    "names", [["wide", "packed"], pytest.param(list(BANDS), marks=pytest.mark.slow)]
+)
+def test_bands_offline_cost_what_their_windows_do(names):
+    def function(x):
+        return {name: BANDS[name][0](x) for name in names}
+
     options = {"example": (noise(1, 8),), "shapes": {"x": (range(1, 20_001), 8)}}
-    model = wk.compile(all_bands, **options)
+    model = wk.compile(function, **options)
     assert model.report.arena_bytes < 20_000 * 4000
     for length in (1, 30, 300):
         feeds = {"x": noise(length, 8)}
-        assert_all_close(model.run(feeds), offline(all_bands, **options)(feeds))
+        assert_all_close(model.run(feeds), offline(function, **options)(feeds))
 
 
 def test_a_stored_mask_is_read_too():
