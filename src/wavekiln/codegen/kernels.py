@@ -168,9 +168,9 @@ class _KernelWriter:
         elements = self.elements
         is_vector = self.is_horizontal or elements.is_vector(part)
         c_type = spelling.register_type(part.dtype, is_vector)
-        starts = [_neutral(part)] * (
-            self.tiling.vectors if self.is_horizontal else self.tiling.chains
-        )
+        # Scalar integers need no partial sums, and GCC 12 vectorises some of those wrongly.
+        chains = self.tiling.chains if is_vector or part.dtype.kind == "f" else 1
+        starts = [_neutral(part)] * (self.tiling.vectors if self.is_horizontal else chains)
         partials = [
             elements.variable("sum", c_type, elements.expression(start, point, is_vector))
             for start in (starts if self.is_horizontal else [part.initial, *starts[1:]])
