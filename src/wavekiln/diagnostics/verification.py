@@ -56,6 +56,8 @@ class Verifier:
             self.bundle: Bundle = bundle_network(self._network, options)
         self._source, self._options = source, options
         self._state = {} if self.bundle.manifest.block else options.request.state
+        self._network, own = _with_named_state(self._network)
+        self._state = {**self._state, **own}
 
     def noise(self, length: int | None = None, seed: int = 0) -> Tensors:
         manifest = self.bundle.manifest
@@ -102,7 +104,7 @@ class Verifier:
         """Bisection does not look into branches, so it gets the usual case alone if that fits."""
         if not any(isinstance(node.primitive, Branch) for node in self._network.graph.nodes):
             return self._network
-        usual = import_usual_case(self._source, self._options)
+        usual, _ = _with_named_state(import_usual_case(self._source, self._options))
         try:
             _reference(usual, arguments)
         except InputError:
@@ -122,6 +124,14 @@ class Verifier:
             }
             calls.append((arguments, results))
         return calls
+
+
+def _with_named_state(network: Network) -> tuple[Network, dict[str, str]]:
+    """What the model keeps by itself as ports, and which output feeds which input."""
+    count = len(network.graph.inputs) - len(network.input_names)
+    names = tuple(f"\0state {place}" for place in range(count))  # no model's name holds a NUL
+    inputs, outputs = network.input_names + names, network.output_names + names
+    return replace(network, input_names=inputs, output_names=outputs), {x: x for x in names}
 
 
 def _reference(network: Network, arguments: Tensors) -> Tensors:
