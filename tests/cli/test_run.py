@@ -86,7 +86,7 @@ def test_levels_are_those_of_the_chosen_submodel(cli):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(None, "a sound file"), (b"\x1c\0\0\0TFL3", "TensorFlow Lite"), (b"\x14\0\0\0ORTM", ".ort")],
+    [(None, "a sound file"), (b"\x1c\0\0\0TFL3", "TFLite"), (b"\x14\0\0\0ORTM", ".ort")],
 )
 def test_a_valid_file_of_another_kind_is_named(cli, content, cause):
     Path("other.bin").write_bytes(content or Path("in.wav").read_bytes())

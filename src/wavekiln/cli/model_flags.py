@@ -45,6 +45,9 @@ class ModelFlags:
     cut_outputs: Annotated[
         list[str] | None, _flag("--output", "TENSOR", "Cut the graph so that this is an output.")
     ] = None
+    signature: Annotated[
+        str | None, _flag("--signature", "KEY", "Which of a TFLite file's functions to compile.")
+    ] = None
     stream: Annotated[
         list[str] | None, _flag("--stream", STREAM, "Stream along this axis of an input.")
     ] = None
@@ -128,6 +131,7 @@ class ModelFlags:
                 values=syntax.parse_each("--value", VALUE, self.values, syntax.value),
                 inputs=self.cut_inputs or None,
                 outputs=self.cut_outputs or None,
+                signature=self.signature,
                 stream=syntax.parse_each("--stream", STREAM, self.stream, syntax.time_axis),
                 block=self.block,
                 max_frames=self.max_frames,

@@ -25,6 +25,7 @@ def function(
     values: Mapping[str, Any] | None = None,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
+    signature: str | None = None,
     example: tuple[Any, ...] | None = None,
     state: Mapping[str, str] | None = None,
     framing: Framing | None = None,
@@ -43,6 +44,7 @@ def function(
         values=values,
         inputs=inputs,
         outputs=outputs,
+        signature=signature,
         example=example,
         state=state,
         framing=framing,
@@ -103,6 +105,10 @@ class _CallRequest(Request):
     @property
     def is_called_repeatedly(self) -> bool:
         return False
+
+    @property
+    def gives_every_shape(self) -> bool:
+        return True
 
     def input_shapes(
         self, declared: Mapping[str, Sequence[DeclaredDim] | None]

@@ -42,6 +42,7 @@ def compile(
     values: Mapping[str, Any] | None = None,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
+    signature: str | None = None,
     example: tuple[Any, ...] | None = None,
     stream: Mapping[str, int] | None = None,
     block: int | None = None,
@@ -61,7 +62,7 @@ def compile(
     profile: bool = False,
     progress: Progress | None = None,
 ) -> Model:
-    """Compiles a `.nam` or ONNX file, an `onnx.ModelProto`, a PyTorch module or a function.
+    """Compiles a `.nam`, ONNX or TFLite file, an `onnx.ModelProto`, a PyTorch module or a function.
 
     docs/python.md explains the arguments.
     """
@@ -70,6 +71,7 @@ def compile(
         values=values,
         inputs=inputs,
         outputs=outputs,
+        signature=signature,
         example=example,
         stream=stream,
         block=block,

@@ -87,6 +87,7 @@ def checked_options(
     values: Mapping[str, Any] | None = None,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
+    signature: str | None = None,
     example: tuple[Any, ...] | None = None,
     stream: Mapping[str, int] | None = None,
     block: int | None = None,
@@ -117,11 +118,14 @@ def checked_options(
         block = framing.hop
     if example is not None and not isinstance(example, tuple | list):
         raise InputError("example must be a tuple of arguments, such as (x,)")
+    if not isinstance(signature, str | None):
+        raise InputError(f"signature must be a name, not {signature!r}")
     request = Request(
         shapes=first.shapes,
         values={name: _value(name, value) for name, value in _mapping("values", values).items()},
         inputs=_names("inputs", inputs),
         outputs=_names("outputs", outputs),
+        signature=signature,
         stream={
             name: _integer("a time axis", x, -8, 7)
             for name, x in _mapping("stream", stream).items()

@@ -69,6 +69,12 @@ def _import_framed(source: Any, options: Options, framing: Framing) -> Network:
 
 def _import(source: Any, options: Options) -> Network:
     is_path = isinstance(source, str | os.PathLike)
+    if is_path and _is_tflite(Path(source)):
+        from wavekiln.frontends.tflite import import_tflite
+
+        return _in_float32(import_tflite(Path(source), options.request))
+    if options.request.signature is not None:
+        raise InputError("only a TFLite file has signatures")
     if is_sound_model(source):
         return _import_capture(Path(source), options)
     is_archive = is_path and Path(source).suffix.lower() == ".pt2"
@@ -132,13 +138,21 @@ def _import_capture(path: Path, options: Options) -> Network:
 
 def _is_capture(path: Path) -> bool:
     """By the suffix, or else by the first character, which no ONNX file shares with JSON."""
-    if path.suffix.lower() in (*CAPTURE_SUFFIXES, ".onnx"):
-        return path.suffix.lower() != ".onnx"
+    if path.suffix.lower() in (*CAPTURE_SUFFIXES, ".onnx", ".tflite"):
+        return path.suffix.lower() in CAPTURE_SUFFIXES
+    return _opening(path).lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n").startswith(b"{")
+
+
+def _is_tflite(path: Path) -> bool:
+    return path.suffix.lower() == ".tflite" or _opening(path)[4:8] == b"TFL3"
+
+
+def _opening(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(64).lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n").startswith(b"{")
+            return file.read(64)
     except OSError as error:
-        raise ModelError(error.strerror) from None
+        raise ModelError(f"cannot read the file: {error.strerror}") from None
 
 
 def _is_instance(source: Any, module: str, kind: str) -> bool:

@@ -5,8 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+import numpy as np
+
 from wavekiln.errors import InputError
-from wavekiln.ir import Array
+from wavekiln.ir import Array, DType
 from wavekiln.ir.interface import TIME
 from wavekiln.symbolic import Dim, Shape, Symbol
 
@@ -22,6 +24,7 @@ class Request:
     outputs: Sequence[str] | None = None
     stream: Mapping[str, int] = field(default_factory=dict)
     state: Mapping[str, str] = field(default_factory=dict)
+    signature: str | None = None  # of a TFLite file
     growing: Mapping[str, int] = field(default_factory=dict)  # the axis of each cache that grows
     most_cached: float = math.inf
 
@@ -29,6 +32,11 @@ class Request:
     def is_called_repeatedly(self) -> bool:
         """Whether each push is one call of the model, so that what it keeps is carried on."""
         return not self.stream
+
+    @property
+    def gives_every_shape(self) -> bool:
+        """Whether the inputs' shapes come from the arguments of a traced call."""
+        return False
 
     def input_shapes(
         self, declared: Mapping[str, Sequence[DeclaredDim] | None]
@@ -66,6 +74,16 @@ class Request:
                     shape.append(_resolved(wanted, label))
             shapes[name] = tuple(shape)
         return {name: shape for name, shape in shapes.items() if name not in self.values}
+
+    def value_as(self, name: str, dtype: DType) -> Array:
+        """The value given for an input, in that input's type."""
+        value = self.values[name]
+        if value.dtype.kind in "biuf":
+            with np.errstate(all="ignore"):
+                result = value.astype(dtype)
+            if dtype.kind == "f" or np.array_equal(result, value):
+                return result
+        raise InputError(f"the value for {name!r} does not fit its type, {dtype}")
 
     def _check_names(self, inputs: Collection[str]) -> None:
         mentions: dict[str, Collection[str]] = {

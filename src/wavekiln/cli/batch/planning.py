@@ -12,7 +12,7 @@ from wavekiln.errors import InputError
 from wavekiln.files import check_output, protecting
 
 ARRAY_SUFFIXES = (".npy", ".npz")
-MODEL_SUFFIXES = (".nam", ".aidax", ".onnx", ".pt2")
+MODEL_SUFFIXES = (".nam", ".aidax", ".onnx", ".tflite", ".pt2")
 WRITTEN_SUFFIXES = (
     *(".wav", ".wave", ".bwf", ".w64", ".rf64", ".flac", ".aif", ".aifc", ".aiff", ".caf", ".au"),
     *(".ogg", ".oga", ".opus", ".mp3"),

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import onnx
 
 from wavekiln.errors import Error, ModelError, UnsupportedError
-from wavekiln.frontends.onnx.limits import DEEPEST_NESTING, check_node_count, check_shape
+from wavekiln.frontends.limits import DEEPEST_NESTING, check_node_count, check_shape
 from wavekiln.frontends.onnx.open_sequences import READERS, OpenSequence
 from wavekiln.frontends.onnx.registry import Item, Site, find_operator
 from wavekiln.frontends.onnx.schedule import (
@@ -23,22 +23,10 @@ from wavekiln.frontends.onnx.schedule import (
 )
 from wavekiln.frontends.onnx.schemas import Attributes, find_schema
 from wavekiln.frontends.onnx.tensors import TensorReader, check_weights, stored
+from wavekiln.frontends.refusals import UnsupportedNodesError
 from wavekiln.ir import origin
 from wavekiln.operators.custom import CUSTOM_OPERATORS
 from wavekiln.operators.traced import Traced
-
-
-class UnsupportedNodesError(UnsupportedError):
-    """Everything that stands in the way, one line for each node."""
-
-    def __init__(self, problems: Iterable[str]) -> None:
-        self.problems = list(dict.fromkeys(problems))
-        super().__init__(self.problems)
-
-    def __str__(self) -> str:
-        if len(self.problems) == 1:
-            return self.problems[0]
-        return "\n  ".join([f"{len(self.problems)} nodes are not supported:", *self.problems])
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from wavekiln.errors import Error, InputError, ModelError, UnsupportedError
+from wavekiln.frontends.limits import check_shape
 from wavekiln.frontends.onnx.files import read_model
 from wavekiln.frontends.onnx.importer import Importer, Scope, opsets_of
-from wavekiln.frontends.onnx.limits import check_expansion, check_shape
+from wavekiln.frontends.onnx.limits import check_expansion
 from wavekiln.frontends.onnx.registry import Item, element_type
 from wavekiln.frontends.onnx.schedule import Block, check_closed, initializers_of, schedule
 from wavekiln.frontends.onnx.tensors import TensorReader, stored
 from wavekiln.frontends.request import DeclaredDim, Request
-from wavekiln.ir import Array, DType, Graph, Input, Network, Trace, Value
+from wavekiln.ir import DType, Graph, Input, Network, Trace, Value
 from wavekiln.operators.traced import Traced
 
 NAMELESS_DIMS = ("", "?", "None", "-1")  # exporters write these for dims that need not agree
@@ -43,7 +43,7 @@ def import_onnx(source: Path | onnx.ModelProto, request: Request) -> Network:
         arguments = [
             Traced(inputs[name])
             if name in inputs
-            else stored(_converted(name, request.values[name], declarations[name].dtype))
+            else stored(request.value_as(name, declarations[name].dtype))
             for name in block.inputs
         ]
         results = Importer(model, reader).run(block, Scope(opsets_of(model)), *arguments)
@@ -122,15 +122,6 @@ def _declared_dim(dim: onnx.TensorShapeProto.Dimension) -> DeclaredDim:
     if dim.HasField("dim_value"):
         return None if dim.dim_value == -1 else dim.dim_value
     return None if dim.dim_param in NAMELESS_DIMS else str(dim.dim_param)
-
-
-def _converted(name: str, value: Array, dtype: DType) -> Array:
-    if value.dtype.kind in "biuf":
-        with np.errstate(all="ignore"):
-            result = value.astype(dtype)
-        if dtype.kind == "f" or np.array_equal(result, value):
-            return result
-    raise InputError(f"the value for {name!r} does not fit its type, {dtype}")
 
 
 def _output_value(name: str, item: Item) -> Value:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import onnx
 
 from wavekiln.errors import ModelError
-from wavekiln.frontends.onnx.limits import DEEPEST_NESTING
+from wavekiln.frontends.limits import DEEPEST_NESTING
 
 Initializers = Mapping[str, onnx.TensorProto | onnx.SparseTensorProto]
 

@@ -9,7 +9,8 @@ import onnx
 
 from wavekiln.errors import ModelError
 from wavekiln.files import protect
-from wavekiln.frontends.onnx.limits import check_densified, check_shape
+from wavekiln.frontends.limits import check_shape
+from wavekiln.frontends.onnx.limits import check_densified
 from wavekiln.frontends.onnx.registry import Item, element_type
 from wavekiln.ir import Array, DType, Parameter
 from wavekiln.operators.traced import Traced, constant, parameter

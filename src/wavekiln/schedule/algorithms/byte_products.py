@@ -78,13 +78,18 @@ def match_byte_product(node: Node, graph: Graph, machine: Machine) -> Replacemen
     data, weights = _Quantised.of(layer.data), _Quantised.of(layer.weights)
     if not data or not weights or any(value.type.size != 1 for value in data.parameters):
         return None
-    whole = _ByteProduct(layer, data, weights, np.dtype(machine.byte_type))
+    # A model of integers alone must run on a chip without a floating-point unit.
+    has_floats = any(x.dtype.kind == "f" for other in graph.nodes for x in other.outputs)
+    whole = _ByteProduct(layer, data, weights, np.dtype(machine.byte_type), has_floats)
     is_per_output = all(map(whole.is_per_output, weights.parameters))
     return whole.result if is_per_output and 1 < whole.terms < MOST_TERMS[INT32] else None
 
 
 class _ByteProduct:
-    def __init__(self, layer: Layer, data: _Quantised, weights: _Quantised, byte: DType) -> None:
+    def __init__(
+        self, layer: Layer, data: _Quantised, weights: _Quantised, byte: DType, has_floats: bool
+    ) -> None:
+        self.has_floats = has_floats
         self.layer, self.data, self.weights, self.byte = layer, data, weights, byte
         self.terms = cast(int, product(layer.extents[label] for label in layer.summed))
 
@@ -108,7 +113,7 @@ class _ByteProduct:
             layer.varies(layer.weights, label) and not layer.varies(layer.data, label)
             for label in layer.result_labels
         )
-        is_float = not shares_data and self.terms <= MOST_TERMS[FLOAT32]
+        is_float = self.has_floats and not shares_data and self.terms <= MOST_TERMS[FLOAT32]
         total = (self.float_total(new) if is_float else self.integer_total(new)).astype(
             layer.data.dtype
         )
@@ -133,7 +138,8 @@ class _ByteProduct:
         if known is not None and not known.any():
             return total
         # These sums stay below 2**24, and floats can be summed across a vector.
-        sums = self.sums(data.astype(FLOAT32), self.layer.data_labels).astype(INT32)
+        wide = data.astype(FLOAT32 if self.has_floats else INT32)
+        sums = self.sums(wide, self.layer.data_labels).astype(INT32)
         return total - self.per_output(weight_zero) * (sums - zero * self.terms)
 
     def codes(self, side: _Quantised, new: Counterpart, dtype: DType) -> tuple[Traced, Traced]:

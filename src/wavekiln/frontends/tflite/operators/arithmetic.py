@@ -1,0 +1,173 @@
+"""Arithmetic, comparisons and logic, element by element."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from wavekiln.errors import UnsupportedError
+from wavekiln.frontends.tflite.codes import (
+    activated,
+    check_symmetric,
+    check_types,
+    coded,
+    exponent_of,
+)
+from wavekiln.frontends.tflite.registry import NUMBERS, PLAIN, QUANTIZED, REAL, operator
+from wavekiln.frontends.tflite.tensors import Grid, Tensor
+from wavekiln.operators import arithmetic
+from wavekiln.operators.fixed_point import rescale, shift_right
+from wavekiln.operators.traced import Traced, elementwise
+
+Binary = Callable[[Traced, Traced], Traced]
+
+
+def _on_one_grid(a: Tensor, b: Tensor, shift: int) -> tuple[Traced, Traced, float]:
+    """Both in steps of the returned scale over `2 ** shift`."""
+    scale = 2 * float(max(a.scale, b.scale))
+    left, right = (rescale(x.centered() << shift, float(x.scale) / scale) for x in (a, b))
+    return left, right, scale
+
+
+def _additive(function: Binary) -> Callable[..., Traced]:
+    def add(
+        a: Tensor,
+        b: Tensor,
+        *,
+        fused_activation_function: int = 0,
+        pot_scale_int16: bool = False,
+        result: Grid,
+    ) -> Traced:
+        check_types(a, b, result)
+        if not result.is_coded:
+            return activated(function(a.data, b.data), fused_activation_function)
+        check_symmetric(a, b, result)
+        is_wide = result.dtype == np.int16
+        powers = [n for x in (a, b, result) if (n := exponent_of(x.scale)) is not None]
+        if is_wide and pot_scale_int16 and len(powers) == 3:
+            if max(powers[:2]) != powers[2]:
+                raise UnsupportedError("of scales that are powers of two, one must be the result's")
+            left, right = (
+                shift_right(x.centered(), min(powers[2] - power, 31))
+                for x, power in zip((a, b), powers, strict=False)
+            )
+            return coded(function(left, right), result, fused_activation_function)
+        shift = 15 if is_wide else 20
+        left, right, scale = _on_one_grid(a, b, shift)
+        steps = rescale(function(left, right), scale / (2**shift * float(result.scale)))
+        return coded(steps, result, fused_activation_function)
+
+    return add
+
+
+operator("ADD", NUMBERS)(_additive(lambda a, b: a + b))
+operator("SUB", NUMBERS)(_additive(lambda a, b: a - b))
+
+
+@operator("MUL", NUMBERS)
+def mul(a: Tensor, b: Tensor, *, fused_activation_function: int = 0, result: Grid) -> Traced:
+    check_types(a, b, result)
+    if not result.is_coded:
+        return activated(a.data * b.data, fused_activation_function)
+    steps = rescale(a.centered() * b.centered(), a.scale * b.scale / result.scale)
+    return coded(steps, result, fused_activation_function)
+
+
+@operator("DIV", (*REAL, "int32"))
+def div(a: Tensor, b: Tensor, *, fused_activation_function: int = 0) -> Traced:
+    check_types(a, b)
+    return activated(elementwise("div", a.data, b.data), fused_activation_function)
+
+
+@operator("SQUARED_DIFFERENCE", (*REAL, "int8", "int32"))
+def squared_difference(a: Tensor, b: Tensor, *, result: Grid) -> Traced:
+    check_types(a, b, result)
+    if not result.is_coded:
+        difference = a.data - b.data
+        return difference * difference
+    left, right, scale = _on_one_grid(a, b, 7)
+    difference = left - right
+    return coded(rescale(difference * difference, scale**2 / (2**14 * float(result.scale))), result)
+
+
+@operator("ABS", (*REAL, "int8", "int16", "int32"))
+def absolute(x: Tensor, *, result: Grid) -> Traced:
+    check_types(x, result)
+    if not x.is_coded:
+        return abs(x.data)
+    return coded(rescale(abs(x.centered()), x.scale / result.scale), result)
+
+
+@operator("ADD_N", (*REAL, "int32"))
+def add_n(*terms: Tensor) -> Traced:
+    check_types(*terms)
+    return functools.reduce(lambda a, b: a + b, (x.data for x in terms))
+
+
+def _comparison(function: Binary) -> Callable[..., Traced]:
+    def compare(a: Tensor, b: Tensor) -> Traced:
+        check_types(a, b)
+        if not a.is_coded:
+            return function(a.data, b.data)
+        return function(*(rescale(x.centered() << 8, x.scale) for x in (a, b)))
+
+    return compare
+
+
+_COMPARISONS: dict[str, Binary] = {
+    "EQUAL": lambda a, b: a == b,
+    "NOT_EQUAL": lambda a, b: a != b,
+    "LESS": lambda a, b: a < b,
+    "LESS_EQUAL": lambda a, b: a <= b,
+    "GREATER": lambda a, b: a > b,
+    "GREATER_EQUAL": lambda a, b: a >= b,
+}
+for _name, _relation in _COMPARISONS.items():
+    operator(_name, (*PLAIN, "int8", "uint8", "bool"), typed_input=0)(_comparison(_relation))
+
+
+def _plain(function: Callable[..., Traced]) -> Callable[..., Traced]:
+    def compute(*operands: Tensor) -> Traced:
+        check_types(*operands)
+        return function(*(x.data for x in operands))
+
+    return compute
+
+
+_PLAIN: dict[str, tuple[Callable[..., Traced], tuple[str, ...]]] = {
+    "ATAN2": (arithmetic.arctan2, REAL),
+    "BITWISE_XOR": (lambda a, b: a ^ b, (*QUANTIZED[1:], "int32", "uint16", "uint32")),
+    "CEIL": (arithmetic.ceil, REAL),
+    "COS": (arithmetic.cos, REAL),
+    "FLOOR": (arithmetic.floor, REAL),
+    "FLOOR_DIV": (lambda a, b: arithmetic.floor(a / b) if a.dtype.kind == "f" else a // b, PLAIN),
+    "FLOOR_MOD": (lambda a, b: a % b, PLAIN),
+    "LOG": (arithmetic.log, REAL),
+    "LOGICAL_AND": (lambda a, b: a & b, ("bool",)),
+    "LOGICAL_NOT": (lambda x: ~x, ("bool",)),
+    "LOGICAL_OR": (lambda a, b: a | b, ("bool",)),
+    "MAXIMUM": (arithmetic.maximum, NUMBERS),
+    "MINIMUM": (arithmetic.minimum, NUMBERS),
+    "NEG": (lambda x: -x, PLAIN),
+    "POW": (arithmetic.power, (*REAL, "int32")),
+    "ROUND": (arithmetic.rint, REAL),
+    "RSQRT": (lambda x: 1 / arithmetic.sqrt(x), REAL),
+    "SIGN": (arithmetic.sign, (*REAL, "int32")),
+    "SIN": (arithmetic.sin, REAL),
+    "SQRT": (arithmetic.sqrt, REAL),
+    "SQUARE": (lambda x: x * x, REAL),
+}
+for _name, (_function, _types) in _PLAIN.items():
+    operator(_name, _types)(_plain(_function))
+
+
+@operator("SELECT_V2")
+def select_v2(condition: Tensor, a: Tensor, b: Tensor) -> Traced:
+    check_types(a, b)
+    return arithmetic.where(condition.data, a.data, b.data)
+
+
+@operator("SELECT")
+def select(condition: Tensor, a: Tensor, b: Tensor) -> Traced:
+    leading = condition.data.reshape(*condition.shape, *[1] * (a.data.ndim - condition.data.ndim))
+    return select_v2(Tensor(condition.declaration, leading), a, b)
