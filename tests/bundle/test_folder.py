@@ -74,9 +74,9 @@ def test_damaged_weights_are_refused(saved, damage, words):
         ({"wavekiln_bundle": 2}, "its format is 2"),
         ({"sources": ["../net.c"]}, "sources"),
         ({"sources": ["net_gone.c"]}, "net_gone.c"),
-        ({"inputs": [{"name": "x"}]}, "lacks dtype"),
+        ({"inputs": [{"name": "x"}]}, r"damaged: .*missing .*`dtype`.*inputs\[0\]"),
         ({"inputs": [{"name": "x", "dtype": "text", "shape": []}]}, "text"),
-        ({"block": "big"}, "block has the wrong type"),
+        ({"block": "big"}, "damaged: Expected `int.*got `str`.*block"),
     ],
 )
 def test_a_damaged_manifest_is_refused(saved, change, words):

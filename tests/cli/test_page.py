@@ -9,6 +9,7 @@ from xml.etree.ElementTree import TreeBuilder
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 from support import nam_models
 from support.onnx_models import noise, parse
 
@@ -43,10 +44,9 @@ def rows_of(page, section):
     return [[text for cell in row if (text := "".join(cell.itertext()))] for row in rows]
 
 
-def pixels_of(image):
-    imread = pytest.importorskip("matplotlib.image").imread
-    content = base64.b64decode(image.get("src").removeprefix("data:image/png;base64,"))
-    return np.rint(imread(io.BytesIO(content)) * 255)
+def pixels_of(url):
+    content = base64.b64decode(url.removeprefix("data:image/png;base64,"))
+    return np.asarray(Image.open(io.BytesIO(content)))
 
 
 def save_filters(second_name="causal"):
@@ -91,7 +91,7 @@ def test_the_picture_of_a_sparse_layer_is_its_weights(cli):
     text = "(float[8, 64] x) => (float[8, 64] y) { y = Gemm<transB = 1>(x, w) }"
     onnx.save(parse(text, w=weights), "sparse.onnx")
     page, facts = page_of(cli, "sparse.onnx")
-    kept = (pixels_of(page.find(".//img")) == KEPT).all(axis=2)
+    kept = (pixels_of(page.find(".//img").get("src")) == KEPT).all(axis=2)
     assert np.array_equal(np.kron(kept, np.ones(facts["sparse_layers"][0]["block"])), weights != 0)
 
 

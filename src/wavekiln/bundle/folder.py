@@ -9,7 +9,7 @@ from typing import Any
 
 from wavekiln.bundle.consistency import check_manifest
 from wavekiln.bundle.embedding import embedded_weights
-from wavekiln.bundle.manifest import FORMAT_KEY, FORMAT_VERSION, Manifest, from_json
+from wavekiln.bundle.manifest import FORMAT_KEY, FORMAT_VERSION, Manifest, decode_manifest
 from wavekiln.bundle.naming import NEUTRAL_NAME, check_name, renamed
 from wavekiln.bundle.ownership import CMAKE_LISTS, read_manifest, write_with_manifest
 from wavekiln.errors import Error, ModelError, UnsupportedError
@@ -76,7 +76,7 @@ def read_bundle(folder: Path, name: str | None = None) -> Bundle:
             raise ModelError(
                 f"its format is {document[FORMAT_KEY]!r}, and this release reads {FORMAT_VERSION}"
             )
-        manifest = from_json(Manifest, document, "the manifest")
+        manifest = decode_manifest(document)
         sources = {
             file: (folder / file).read_text("utf-8") for file in _source_names(document, name)
         }

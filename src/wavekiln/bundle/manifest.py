@@ -1,15 +1,12 @@
 """What a bundle says about itself, and its JSON form."""
 
 import dataclasses
-import types
-import typing
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from wavekiln.errors import ModelError
 
 FORMAT_KEY, FORMAT_VERSION = "wavekiln_bundle", 1
-Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class Report:
 @dataclass(frozen=True)
 class Variant:
     target: str
-    size: float
+    size: int | float
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     report: Report
@@ -72,7 +69,7 @@ class Manifest:
     has_state: bool = False
     hop: int | None = None  # None unless it streams
     block: int | None = None
-    sample_rate: float | None = None
+    sample_rate: int | float | None = None  # `int` keeps decoding from turning 48000 into 48000.0
     channels: tuple[int, ...] | None = None  # in and out, if it turns sound into sound
     python_operators: tuple[str, ...] = ()  # custom ones, which only a hook can run
     threads: int = 1
@@ -108,25 +105,11 @@ class Manifest:
         return (self.outputs[0].delay or 0) - self.lead + (self.hop or 1) - 1
 
 
-def from_json(kind: type[Record], data: Any, where: str) -> Record:
-    """`data` as a dataclass, checked against its annotations. Unknown keys are ignored."""
-    if not isinstance(data, dict):
-        raise ModelError(f"{where} is not an object")
-    fields = {}
-    for field in dataclasses.fields(kind):  # type: ignore[arg-type]
-        if field.name in data:
-            fields[field.name] = _checked(field.type, data[field.name], f"{where}.{field.name}")
-        elif field.default is dataclasses.MISSING:
-            raise ModelError(f"{where} lacks {field.name}")
-    return kind(**fields)
+def decode_manifest(document: dict[str, Any]) -> Manifest:
+    """Checks the parsed JSON against the annotations above. Unknown keys are ignored."""
+    import msgspec  # Only opening a stored bundle pays for this import.
 
-
-def _checked(kind: Any, data: Any, where: str) -> Any:
-    if dataclasses.is_dataclass(kind):
-        return from_json(kind, data, where)  # type: ignore[arg-type]
-    for choice in typing.get_args(kind) if isinstance(kind, types.UnionType) else [kind]:
-        if typing.get_origin(choice) is tuple and isinstance(data, list):
-            return tuple(_checked(typing.get_args(choice)[0], item, where) for item in data)
-        if type(data) is choice or (choice is float and type(data) is int):
-            return data
-    raise ModelError(f"{where} has the wrong type")
+    try:
+        return msgspec.convert(document, Manifest)
+    except msgspec.ValidationError as error:
+        raise ModelError(f"the manifest is damaged: {error}") from None

@@ -1,38 +1,12 @@
 """Block-sparse operators, PyTorch layers over them, and pruning."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-from wavekiln.sparse.convolution import BlockSparseConv
-from wavekiln.sparse.edge_bias import EdgeBias
-from wavekiln.sparse.matmul import BlockSparseMatMul
-from wavekiln.sparse.pruning.effect import Effect, compare
-from wavekiln.sparse.pruning.masks import PrunedLayer, best_block
-from wavekiln.sparse.pruning.one_shot import Pruned, prune
-from wavekiln.sparse.pruning.plot import plot_layouts
-
-if TYPE_CHECKING:
-    from wavekiln.sparse import nn as nn
-    from wavekiln.sparse.pruning.gradual import GradualPruner as GradualPruner
-
-__all__ = [
-    "BlockSparseConv",
-    "BlockSparseMatMul",
-    "EdgeBias",
-    "Effect",
-    "Pruned",
-    "PrunedLayer",
-    "best_block",
-    "compare",
-    "plot_layouts",
-    "prune",
-]
+# The names in __init__.pyi are imported on first use, since two of them need PyTorch, which is
+# optional. Those two are not listed, so that `import *` and `help` work without it.
+__getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [name for name in _names if name not in ("GradualPruner", "nn")]
 
 
-def __getattr__(name: str) -> Any:
-    """The two names that import PyTorch, which is optional."""
-    if name == "nn":
-        return importlib.import_module(f"{__name__}.nn")
-    if name == "GradualPruner":
-        return importlib.import_module(f"{__name__}.pruning.gradual").GradualPruner
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return __all__

@@ -75,7 +75,7 @@ def inspect(
 
 
 def _write_page(path: Path, model: Path, flags: ModelFlags, facts: dict[str, Any]) -> None:
-    from wavekiln.cli.page.sections import page
+    from wavekiln.cli.page.rendering import page
     from wavekiln.diagnostics.anatomy import dissect
     from wavekiln.files import replace_content
 

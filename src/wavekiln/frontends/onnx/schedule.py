@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import graphlib
 import heapq
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -105,25 +105,17 @@ def _step(node: onnx.NodeProto, depth: int) -> Step:
 
 
 def _sorted(needs: Mapping[int, set[int]], steps: Sequence[Step]) -> list[int]:
-    """Each after those that it needs, and otherwise as in the file."""
-    waiting = {place: len(needed) for place, needed in needs.items()}
-    followers = defaultdict(list)
-    for place, needed in needs.items():
-        for earlier in needed:
-            followers[earlier].append(place)
-    ready, order = sorted(place for place, count in waiting.items() if not count), []
-    while ready:
-        order.append(place := heapq.heappop(ready))
-        del waiting[place]
-        for follower in followers[place]:
-            waiting[follower] -= 1
-            if not waiting[follower]:
-                heapq.heappush(ready, follower)
-    if waiting:
-        # Whatever waits needs something that waits, so going backwards must enter a cycle.
-        place, seen = min(waiting), set()
-        while place not in seen:
-            seen.add(place)
-            place = min(earlier for earlier in needs[place] if earlier in waiting)
-        raise ModelError(f"the graph has a cycle through {steps[place]}")
+    """Puts each step after those that it needs, and otherwise keeps the file's order."""
+    sorter = graphlib.TopologicalSorter(needs)
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        raise ModelError(f"the graph has a cycle through {steps[min(error.args[1])]}") from None
+    ready: list[int] = []
+    order = []
+    while sorter.is_active():
+        for place in sorter.get_ready():
+            heapq.heappush(ready, place)
+        order.append(heapq.heappop(ready))
+        sorter.done(order[-1])
     return order

@@ -1,0 +1,12 @@
+from . import nn as nn
+from .convolution import BlockSparseConv as BlockSparseConv
+from .edge_bias import EdgeBias as EdgeBias
+from .matmul import BlockSparseMatMul as BlockSparseMatMul
+from .pruning.effect import Effect as Effect
+from .pruning.effect import compare as compare
+from .pruning.gradual import GradualPruner as GradualPruner
+from .pruning.masks import PrunedLayer as PrunedLayer
+from .pruning.masks import best_block as best_block
+from .pruning.one_shot import Pruned as Pruned
+from .pruning.one_shot import prune as prune
+from .pruning.plot import plot_layouts as plot_layouts

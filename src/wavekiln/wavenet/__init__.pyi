@@ -1,0 +1,9 @@
+from .checkpoints import Checkpoint as Checkpoint
+from .checkpoints import load_checkpoint as load_checkpoint
+from .conditioning import Conditioner as Conditioner
+from .engine import WaveNet as WaveNet
+from .mel import LogMel as LogMel
+from .mu_law import mu_law_decode as mu_law_decode
+from .mu_law import mu_law_encode as mu_law_encode
+from .sounds import mono_blocks as mono_blocks
+from .vocoder import Vocoder as Vocoder
