@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import pytest
 from support.cuda_emulator import Emulator, ForeignArray
 
-from wavekiln.cuda import device
+from wavekiln.cuda import opening
 
 ON_GPU = os.environ.get("WAVEKILN_TEST_GPU") == "1"
 
@@ -16,20 +16,20 @@ def emulator(monkeypatch):
     if ON_GPU:
         pytest.skip("this looks inside the emulator")
     emulator = Emulator()
-    monkeypatch.setattr(device, "_connect", lambda index: emulator)
+    monkeypatch.setattr(opening, "_connect", lambda index: emulator)
     return emulator
 
 
 @pytest.fixture
 def gpu(request):
-    return device.open_device(0) if ON_GPU else request.getfixturevalue("emulator")
+    return opening.open_device(0) if ON_GPU else request.getfixturevalue("emulator")
 
 
 @pytest.fixture
 def real_gpu():
     if not ON_GPU:
         pytest.skip("needs a GPU; tools/check_gpu.py runs it")
-    return device.open_device(0)
+    return opening.open_device(0)
 
 
 @pytest.fixture

@@ -17,7 +17,8 @@ from support.wavenet_oracle import assert_picked, random_weights, true_values
 
 import wavekiln as wk
 from wavekiln.cuda import nvrtc
-from wavekiln.cuda.device import EVERY_STREAM, open_device
+from wavekiln.cuda.device import EVERY_STREAM
+from wavekiln.cuda.opening import open_device
 from wavekiln.cuda.queues import Queue
 
 BCK = [([0], [0]), ([0, 1], [0, 1])]

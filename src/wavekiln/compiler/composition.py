@@ -10,10 +10,9 @@ from wavekiln.compiler.sources import import_usual_case, is_sound_model
 from wavekiln.errors import InputError
 from wavekiln.frontends.framing import Framing
 from wavekiln.frontends.request import DeclaredDim, Request
-from wavekiln.ir import Graph, Input, Network, Primitive, Trace, Value
+from wavekiln.ir import Graph, Input, Network, Primitive, Trace, Value, current_trace
 from wavekiln.ir.interface import TIME
 from wavekiln.ir.rewrite import inline, map_regions
-from wavekiln.ir.tracing import current_trace
 from wavekiln.operators.traced import Traced, lift
 from wavekiln.symbolic import Dim, Shape, substitute
 

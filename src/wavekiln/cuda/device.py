@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import NDArray
@@ -71,14 +70,3 @@ def gpu_index(device: object) -> int | None:
     if match := re.fullmatch(r"cuda(?::([0-9]{1,4}))?", str(device)):
         return int(match[1] or 0)
     raise UnsupportedError(f"this runs on 'cpu', 'cuda' or 'cuda:N', not on {str(device)!r}")
-
-
-def open_device(index: int) -> Device:
-    return _connect(index)
-
-
-@cache
-def _connect(index: int) -> Device:
-    from wavekiln.cuda.driver import DriverDevice
-
-    return DriverDevice(index)

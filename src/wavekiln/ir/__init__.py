@@ -2,8 +2,18 @@
 
 from wavekiln.ir.graph import Graph, Network
 from wavekiln.ir.leaves import Constant, Input, Parameter
-from wavekiln.ir.node import Array, Depends, DType, Node, Primitive, TensorType, Value
-from wavekiln.ir.tracing import Trace, current_trace, origin
+from wavekiln.ir.node import (
+    Array,
+    Depends,
+    DType,
+    Node,
+    Primitive,
+    TensorType,
+    Trace,
+    Value,
+    current_trace,
+)
+from wavekiln.ir.tracing import origin
 
 __all__ = [
     "Array",

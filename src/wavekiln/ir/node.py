@@ -1,10 +1,11 @@
-"""Nodes and values. They never change: a pass makes new ones."""
+"""Nodes, values and the trace that gathers them. Nodes never change: a pass makes new ones."""
 
 from __future__ import annotations
 
 import dataclasses
 import enum
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavekiln.errors import ModelError
-from wavekiln.ir.tracing import current_origin, current_trace, serials
+from wavekiln.ir.tracing import current_origin, serials
 from wavekiln.symbolic import Dim, Expression, Shape, Symbol, product, with_dim
 
 Array: TypeAlias = NDArray[Any]
@@ -150,3 +151,31 @@ class Value:
 
     def __repr__(self) -> str:
         return f"<{type(self.primitive).__name__} {self.type}>"
+
+
+class Trace:
+    """The making of one graph or region. It gathers the nodes that no value leads to."""
+
+    def __init__(self) -> None:
+        self.start = next(serials)
+        self.parent = _current_trace.get()
+        self.effects: list[Node] = []
+        self.measured: dict[Value, Shape] = dict(self.parent.measured) if self.parent else {}
+        # What the models called so far expect of a signal, by its count of samples.
+        self.sample_rates: dict[Dim, float] = {}
+
+    def __enter__(self) -> Self:
+        _current_trace.set(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _current_trace.set(self.parent)
+
+
+_current_trace: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+def current_trace() -> Trace:
+    trace = _current_trace.get()
+    assert trace is not None, "checks and data-dependent sizes can only be made inside a Trace"
+    return trace

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from wavekiln.ir.graph import Graph, regions_of
 from wavekiln.ir.leaves import Input
-from wavekiln.ir.node import Node, Primitive, Value
-from wavekiln.ir.tracing import Trace, origin
+from wavekiln.ir.node import Node, Primitive, Trace, Value
+from wavekiln.ir.tracing import origin
 
 # Given a primitive and its new operands, makes the values that replace its results.
 Builder: TypeAlias = Callable[[Primitive, tuple[Value, ...]], Sequence[Value]]

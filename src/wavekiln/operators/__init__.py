@@ -2,3 +2,7 @@
 
 Import from the module of the family: `from wavekiln.operators.shapes import pad_axis`.
 """
+
+from wavekiln.operators.methods import add_methods
+
+add_methods()

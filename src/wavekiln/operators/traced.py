@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from importlib import import_module
 from operator import index
 from types import EllipsisType
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -34,14 +33,12 @@ def _reflected(function: str) -> Callable[[Traced, Operand], Traced]:
     return lambda self, other: elementwise(function, other, self)
 
 
-def _method(module: str, name: str) -> Callable[..., Traced]:
-    """A public operator as a method. It is imported late, since it is built on this module."""
+# The operators behind `Traced`'s methods. They are built on this module, so methods.py adds them.
+METHODS: dict[str, Callable[..., Traced]] = {}
 
-    def call(self: Traced, *arguments: Any, **keywords: Any) -> Traced:
-        function = getattr(import_module(f"wavekiln.operators.public.{module}"), name)
-        return cast(Traced, function(self, *arguments, **keywords))
 
-    return call
+def _method(name: str) -> Callable[..., Traced]:
+    return lambda self, *arguments, **keywords: METHODS[name](self, *arguments, **keywords)
 
 
 def _listed(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -121,9 +118,7 @@ class Traced:
         """`count` positions along `axis`, without Python's clamping and negative indices."""
         axis = normalize_axis(axis, self.ndim)
         if outgrows(count, self.shape[axis]):
-            from wavekiln.operators.indexing import take
-
-            return take(self, apply(Iota(count)) * step + start, axis)
+            return METHODS["take"](self, apply(Iota(count)) * step + start, axis)
         is_whole = (start, count, step) == (0, self.shape[axis], 1)
         return self if is_whole else apply(Slice(axis, start, count, step), self)
 
@@ -131,9 +126,7 @@ class Traced:
         """As NumPy's, except that a mask has one axis."""
         keys: list[Any] = list(key) if isinstance(key, tuple) else [key]
         if any(isinstance(item, Traced | np.ndarray | list) for item in keys):
-            from wavekiln.operators.indexing import index_with_arrays
-
-            return index_with_arrays(self, keys)
+            return METHODS["index_with_arrays"](self, keys)
         for item in keys:
             is_basic = isinstance(item, int | np.integer | Expression | slice | EllipsisType | None)
             if not is_basic or isinstance(item, bool):
@@ -156,15 +149,15 @@ class Traced:
                 result = result.narrow(axis, at + self.shape[axis] * (bounds(at)[1] < 0), 1)
         return result.reshape(shape)
 
-    sum, prod = _method("reductions", "sum"), _method("reductions", "prod")
-    mean, var = _method("reductions", "mean"), _method("reductions", "var")
-    std, cumsum = _method("reductions", "std"), _method("reductions", "cumsum")
-    max, min = _method("reductions", "max"), _method("reductions", "min")
-    argmax, argmin = _method("reductions", "argmax"), _method("reductions", "argmin")
-    any, all = _method("reductions", "any"), _method("reductions", "all")
-    ravel = flatten = _method("arranging", "ravel")
-    squeeze, swapaxes = _method("arranging", "squeeze"), _method("arranging", "swapaxes")
-    clip = _method("pointwise", "clip")
+    sum, prod = _method("sum"), _method("prod")
+    mean, var = _method("mean"), _method("var")
+    std, cumsum = _method("std"), _method("cumsum")
+    max, min = _method("max"), _method("min")
+    argmax, argmin = _method("argmax"), _method("argmin")
+    any, all = _method("any"), _method("all")
+    ravel = flatten = _method("ravel")
+    squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
+    clip = _method("clip")
 
     __add__, __radd__ = _forward("add"), _reflected("add")
     __sub__, __rsub__ = _forward("sub"), _reflected("sub")
@@ -193,9 +186,7 @@ class Traced:
         return _true_divide(other, self)
 
     def __matmul__(self, other: Operand) -> Traced:
-        from wavekiln.operators.products import matmul
-
-        return matmul(self, lift(other))
+        return METHODS["matmul"](self, lift(other))
 
     def __rmatmul__(self, other: Operand) -> Traced:
         return lift(other) @ self

@@ -24,8 +24,8 @@ from wavekiln.ops.autoregression import sample as sample
 from wavekiln.ops.autoregression import scan as scan
 from wavekiln.ops.custom import call as call
 from wavekiln.ops.custom import define as define
-from wavekiln.ops.definition import elementwise as _elementwise
-from wavekiln.ops.definition import program as _program
+from wavekiln.ops.registration import elementwise as _elementwise
+from wavekiln.ops.registration import program as _program
 from wavekiln.ops.roles import Role as _Role
 
 # Arithmetic

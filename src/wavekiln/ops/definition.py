@@ -1,4 +1,4 @@
-"""Makes a traced function into an operator: the bridge calls back here to trace or to compile."""
+"""An operator's traced function, with the roles and the checks of its arguments."""
 
 import inspect
 import operator
@@ -7,13 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from wavekiln.errors import InputError, ModelError, UnsupportedError
-from wavekiln.ir import DType
+from wavekiln.errors import InputError
 from wavekiln.operators.complex import TracedComplex
 from wavekiln.operators.traced import Number, Traced, constant, lift
 from wavekiln.ops.roles import Role
-from wavekiln.runtime import _bridge
-from wavekiln.runtime._bridge import Function
 from wavekiln.symbolic import Expression
 
 _EMPTY = inspect.Parameter.empty
@@ -50,18 +47,6 @@ class Definition:
         except TypeError as error:
             raise TypeError(f"{self.__name__}: {error}") from None
 
-    def compile(self, *examples: Any) -> tuple[Function, DType]:
-        """The code for all arguments like these, and the dtype of its result."""
-        from wavekiln.ops.loops import compile_loop
-        from wavekiln.ops.programs import compile_program
-
-        try:
-            return (compile_loop if self.is_elementwise else compile_program)(self, examples)
-        except (TypeError, UnsupportedError) as error:
-            raise TypeError(f"{self.__name__}: {error}") from None
-        except ModelError as error:
-            raise ValueError(f"{self.__name__}: {error}") from None
-
     def apply(self, arguments: Sequence[Any]) -> Any:
         """The function on one traced argument per parameter."""
         named = dict(zip(self.roles, arguments, strict=False))
@@ -84,27 +69,6 @@ class Definition:
             expected = type(default) if isinstance(default, str | float) else int
             if not isinstance(argument, expected | int | np.integer | None):
                 raise TypeError(f"expected {expected.__name__} for {name!r}, got {argument!r}")
-
-
-def elementwise(name: str, function: Callable[..., Traced]) -> Function:
-    """Registers an operator whose arguments all broadcast. It gains the parameter `out`."""
-    roles = dict.fromkeys(inspect.signature(function).parameters, Role.ARRAY)
-    return _registered(Definition(name, function, roles | {"out": Role.OUT}))
-
-
-def program(
-    name: str, function: Callable[..., Any], takes_complex: bool = False, **roles: Role
-) -> Function:
-    """Registers any other operator. By default it takes an array and then options."""
-    first, *others = inspect.signature(function).parameters
-    defaults = {first: Role.ARRAY} | dict.fromkeys(others, Role.OPTION)
-    return _registered(Definition(name, function, defaults | roles, takes_complex))
-
-
-def _registered(definition: Definition) -> Function:
-    function = _bridge.make_operator(definition)
-    _bridge.register_function(f"ops.{definition.__name__}", function, False)
-    return function
 
 
 def _traced_argument(role: Role, argument: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +15,11 @@ from wavekiln.ir import DType, Graph, Input, Network, Trace, Value
 from wavekiln.operators.complex import TracedComplex
 from wavekiln.operators.sizes import measure
 from wavekiln.operators.traced import Number, Traced, supported_dtype
+from wavekiln.ops.definition import Definition
 from wavekiln.ops.libraries import load_function, runtime_file
 from wavekiln.ops.roles import Role
 from wavekiln.runtime._bridge import Function
 from wavekiln.symbolic import Shape, Symbol
-
-if TYPE_CHECKING:
-    from wavekiln.ops.definition import Definition
 
 HIGHEST_RANK = 8  # of a wk_shape
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any, Self, TypeAlias, TypeVar
 
 from wavekiln.cuda.arrays import on_gpu
-from wavekiln.cuda.device import gpu_index, open_device
+from wavekiln.cuda.device import gpu_index
+from wavekiln.cuda.opening import open_device
 from wavekiln.cuda.queues import Queue
 from wavekiln.errors import InputError, UnsupportedError
 

@@ -5,7 +5,7 @@ import os
 from wavekiln.cuda.bundle import Recorder
 from wavekiln.cuda.device import Device, Grid
 from wavekiln.cuda.queues import Queue
-from wavekiln.cuda.wavenet.generator import OUTPUTS, Loop
+from wavekiln.cuda.wavenet.loop import OUTPUTS, Loop
 from wavekiln.cuda.wavenet.teams import Team
 
 GENERATE = """\
