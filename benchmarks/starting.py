@@ -29,11 +29,11 @@ def seconds(*arguments: str | Path) -> float:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name, empty_cache():
         amp = nam_models.write(nam_models.standard(), Path(name, "amp.nam"))
-        clip = Path(name, "in.wav")
+        clip, out = Path(name, "in.wav"), Path(name, "out.wav")
         soundfile.write(clip, np.random.default_rng(0).uniform(-0.1, 0.1, 96_000), 48_000)
         commands = {
             "`wavekiln --help`": ["--help"],
-            "`wavekiln run`, A1 standard from the cache, 2 s of sound": ["run", amp, clip, clip],
+            "`wavekiln run`, A1 standard from the cache, 2 s of sound": ["run", amp, clip, out],
         }
         print_header("What", f"Seconds, median of {RUNS}")
         for title, arguments in commands.items():

@@ -1,13 +1,16 @@
-"""Writes docs/operators.md from the registry of ONNX operators."""
+"""Writes the manual's lists of operators from the frontends' registries."""
 
 import inspect
 import textwrap
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from wavekiln.frontends.onnx.registry import OPERATORS
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+PAGE, TORCH_PAGE = DOCS / "operators.md", DOCS / "pytorch.md"
+MARK = "<!-- tools/list_operators.py writes the rest of this page. -->\n"
 INTRODUCTION = """\
 # ONNX operators
 
@@ -32,23 +35,41 @@ To add an operator, see `src/wavekiln/frontends/onnx/registry.py`.
 
 
 def page() -> str:
+    functions = (
+        (f"{domain}.{name}" if domain else name, versions[-1].function)
+        for (domain, name), versions in sorted(OPERATORS.items())
+    )
+    return "\n".join([INTRODUCTION, *listing(functions, "##")])
+
+
+def torch_page() -> str:
+    from wavekiln.frontends.torch import registry
+
+    written = TORCH_PAGE.read_text(encoding="utf-8").partition(MARK)[0]
+    operators = [*sorted(registry.OPERATORS.items()), *sorted(registry.COMPLEX_OPERATORS.items())]
+    # An overload is listed under its operator, and a leading underscore would start emphasis.
+    functions = ((f"`{name.partition('.')[0]}`", x.function) for name, x in operators)
+    return "\n".join([written + MARK, *listing(functions, "###")])
+
+
+def listing(functions: Iterable[tuple[str, Callable[..., object]]], heading: str) -> list[str]:
+    """A section for each module of operators, with a table of their docstrings."""
     families: dict[str, dict[str, str]] = defaultdict(dict)
-    for (domain, name), versions in sorted(OPERATORS.items()):
-        family = versions[-1].function.__module__.rpartition(".")[2]
-        note = inspect.getdoc(versions[-1].function) or ""
-        families[family][f"{domain}.{name}" if domain else name] = " ".join(note.split())
-    sections = [INTRODUCTION]
-    for family, operators in sorted(families.items()):
-        sections.append(f"## {family.capitalize()}\n\n{textwrap.fill(', '.join(operators), 100)}\n")
+    for name, function in functions:
+        family = families[function.__module__.rpartition(".")[2]]
+        family[name] = " ".join((inspect.getdoc(function) or family.get(name, "")).split())
+    sections = []
+    for title, operators in sorted(families.items()):
+        names = textwrap.fill(", ".join(operators), 100)
+        sections.append(f"{heading} {title.replace('_', ' ').capitalize()}\n\n{names}\n")
         sharers = defaultdict(list)
         for name, note in operators.items():
             sharers[note].append(name)
-        if rows := [
-            f"| {', '.join(names)} | {note} |\n" for note, names in sharers.items() if note
-        ]:
+        if rows := [f"| {', '.join(x)} | {note} |\n" for note, x in sharers.items() if note]:
             sections.append("".join(["| Operator | Note |\n|---|---|\n", *rows]))
-    return "\n".join(sections)
+    return sections
 
 
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
+    TORCH_PAGE.write_text(torch_page(), encoding="utf-8")
