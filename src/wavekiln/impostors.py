@@ -9,7 +9,7 @@ SOUND = "a sound file; check the order of the arguments"
 _IMPOSTORS = {
     rb"version https://git-lfs": "a Git LFS pointer; fetch its content with `git lfs pull`",
     rb"<": "an HTML or XML web page; download the raw file instead",
-    rb"PK\x03\x04": "a ZIP archive or a PyTorch checkpoint; unpack or export it first",
+    rb"PK\x03\x04": "a ZIP archive or a PyTorch checkpoint; unpack it, or export it as .pt2",
     rb"\x80[\x02-\x05]": "a Python pickle, which is never loaded, since it could run code",
     rb"\x1f\x8b": "a gzip archive; unpack it first",
     rb"Rar!\x1a": "a RAR archive; unpack it first",

@@ -103,6 +103,7 @@ def _units(kernel: Kernel, profile: Profile, machine: Machine) -> Iterator[_Unit
     # Scattered stores must happen in order.
     ordered = profile.untiled.union(*(index.axes for index in kernel.store.children))
     free = [axis for axis in range(rank) if kernel.dims[axis] != 1 and axis not in ordered]
+    free = [axis for axis in free if axis in kernel.store.axes or not kernel.store.lookups]
     if lanes == 1 and has_vectors:
         is_float = all(part.dtype == FLOAT32 for part in sums)
         registers = machine.registers if is_float else SCALAR_REGISTERS

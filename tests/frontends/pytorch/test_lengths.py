@@ -216,3 +216,70 @@ def test_an_idle_decision_before_a_large_model_leaves_short_inputs_running():
 )
 def test_a_range_of_sizes_whose_count_is_known(steps):
     check_lengths(of(lambda x: sum((x * (i + 1) for i in steps(x.shape[1])), x)), (1, 5), LENGTHS)
+
+
+def swallows_errors(x):
+    try:
+        return x * len(range(0, x.shape[-1], 4))
+    except Exception:
+        return x * 10
+
+
+def writes_a_view_or_a_copy(x):
+    x[:, :40].reshape(-1).clamp_(-0.5, 0.5)
+    return x.sum()
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [(swallows_errors, "plain Python number"), (writes_a_view_or_a_copy, "shares its memory")],
+)
+def test_what_holds_only_for_the_example_is_refused(function, cause):
+    with pytest.raises(wk.UnsupportedError, match=cause):
+        imported(of(function), torch.zeros(2, 40), shapes={"x": (2, None)})
+
+
+def checked(x):
+    torch._check_tensor_all(x < 9)
+    return x * torch.allclose(x, x * 1)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * int(x.shape[1] // 0.1),
+        lambda x: x / np.sqrt(x.shape[1]) + np.log(x.shape[1]),
+        lambda x: x * {"5": 1}.get(str(x.shape[1]), 1),
+        lambda x: torch.zeros(3).index_add(0, torch.ones_like(x[0], dtype=torch.long), x[0]),
+        checked,
+    ],
+)
+def test_rarer_idioms_in_c(function):
+    model = wk.compile(of(function), example=(randn(1, 5),), shapes={"x": (1, None)})
+    for x in (randn(1, 1), randn(1, 100)):
+        np.testing.assert_allclose(model(x), function(x), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * 2 if x.shape[1] > 30 else x,
+        lambda x: x / min(x.shape[1], 32),
+        lambda x: functional.pad(x, (0, max(0, 32 - x.shape[1]))),
+    ],
+)
+def test_a_stream_stops_a_signal_that_is_too_short_for_its_way(function):
+    model = wk.compile(of(function), example=(randn(1, 8),), stream={"x": 1})
+    np.testing.assert_allclose(model(randn(1, 33)), function(randn(1, 33)), rtol=1e-6)
+    with pytest.raises(wk.InputError, match=r"test_lengths.py:\d+: the signal is too short"):
+        model(randn(1, 30))
+
+
+def test_a_way_that_needs_a_huge_example_is_left_to_a_check():
+    def mixed(x):
+        x = x * 2 if x.shape[1] > 8000 else x
+        for _ in range(50):
+            x = (x[0, :, None] * x).sum(0, keepdim=True).tanh()
+        return x
+
+    assert "Branch" not in primitives_of(check_lengths(of(mixed), (1, 5), (9,)))

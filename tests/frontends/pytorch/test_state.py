@@ -1,6 +1,7 @@
 """Writes through views, and what a module keeps between calls."""
 
 import collections
+import dataclasses
 import types
 
 import numpy as np
@@ -206,3 +207,42 @@ def test_a_table_that_is_made_on_first_use_is_no_state():
 
     module = Net(project, weight=nn.Parameter(torch.rand(4, 4)), table=None)
     assert len(check_calls(module, (2, 4)).graph.inputs) == 1
+
+
+@dataclasses.dataclass(slots=True)
+class Level:
+    value: object
+
+
+def test_state_in_slots_and_numpy_scalars_is_carried():
+    def follow(net, x):
+        net.level.value = net.level.value * 0.5 + x
+        net.phase += 0.5
+        return net.level.value * np.cos(net.phase)
+
+    module = Net(follow, level=Level(torch.zeros(2)), phase=np.float64(0))
+    check_calls(module, (2,))
+    assert type(module.level.value) is torch.Tensor
+    assert module.phase == 0
+
+
+def test_state_in_an_array_is_restored_and_allows_one_call():
+    def advance(net, x):
+        net.phase += 0.5
+        return x * float(net.phase[0])
+
+    module = Net(advance, phase=np.zeros(1))
+    call = caller(imported(module, torch.zeros(2)))
+    assert module.phase == 0
+    assert call(torch.ones(2))[0].tolist() == [0.5, 0.5]
+    with pytest.raises(wk.InputError, match="only once"):
+        call(torch.ones(2))
+
+
+def test_a_write_to_a_buffer_through_numpy_is_refused():
+    def advance(net, x):
+        net.count.numpy()[0] += 1
+        return x * net.count
+
+    with pytest.raises(wk.Error, match="read-only"):
+        imported(Net(advance, count=torch.zeros(1)), torch.zeros(2))

@@ -224,3 +224,50 @@ def test_a_broken_file(archive, tmp_path, size, cause):
     (tmp_path / "net.pt2").write_bytes(archive[2].read_bytes()[:size])
     with pytest.raises(wk.ModelError, match=rf"net\.pt2: the file is {cause}"):
         wk.compile(tmp_path / "net.pt2")
+
+
+class Accumulates(nn.Module):
+    def forward(self, x):
+        out = torch.zeros(2, 3)
+        row = out[:, 0]
+        for t in range(x.size(1)):
+            row += x[:, t]
+        return out * round(x.size(1) / 4)
+
+
+class AliasesInOneBranch(nn.Module):
+    def forward(self, x):
+        y = x * 1
+        skip = y
+        if x.sum() > 0:
+            y = y * 2
+        y += 1
+        return y + skip
+
+
+class WritesItsFirstCarry(nn.Module):
+    def forward(self, x):
+        first = x[:, 0] * 1
+        h = first
+        for t in range(x.size(1)):
+            step = first * x[:, t]
+            h += step
+            h = h * 2
+        return h
+
+
+def test_a_scripted_loop_writes_through_to_the_aliases_of_its_carries():
+    check_lengths(torch.jit.script(Accumulates()), (2, 40), (1, 3, 70))
+
+
+@pytest.mark.parametrize("kind", [AliasesInOneBranch, WritesItsFirstCarry])
+def test_a_write_that_reaches_another_tensor_only_in_some_runs_is_refused(kind):
+    with pytest.raises(wk.UnsupportedError, match=r"test_stored.py:\d+: this tensor shares its"):
+        imported(torch.jit.script(kind()), randn(2, 9), shapes={"x": (2, None)})
+
+
+@pytest.mark.parametrize("choice", [{"shapes": {"x": (2, None)}}, {"stream": {"x": 1}}])
+def test_a_size_that_the_export_fixed_stays_fixed(choice):
+    exported = torch.export.export(Net(lambda _, x: x / x.shape[1]), (randn(2, 8),))
+    with pytest.raises(wk.InputError, match="axis 1 of 'x' was exported with the fixed size 8"):
+        imported(exported, **choice)

@@ -5,10 +5,11 @@ import enum
 import logging
 import types
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 
 from wavekiln.frontends.torch.numbers import SYMBOLIC
@@ -20,20 +21,48 @@ _SHARED = (type, types.ModuleType, types.FunctionType, logging.Logger, enum.Enum
 _MUTABLE = (list, deque, set)
 
 
+class _Members(MutableMapping[str, Any]):
+    """The attributes of an object that has `__slots__`."""
+
+    def __init__(self, owner: Any) -> None:
+        members = (pair for kind in type(owner).__mro__ for pair in vars(kind).items())
+        self._owner = owner
+        self._names = [name for name, x in members if isinstance(x, types.MemberDescriptorType)]
+
+    def __getitem__(self, name: str) -> Any:
+        if (value := getattr(self._owner, name, ABSENT)) is ABSENT:
+            raise KeyError(name)
+        return value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        object.__setattr__(self._owner, name, value)
+
+    def __delitem__(self, name: str) -> None:
+        object.__delattr__(self._owner, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self._names if hasattr(self._owner, name))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
 @dataclass(frozen=True)
 class Slot:
-    """One entry of a dict, or the whole content of a list, a deque or a set."""
+    """One entry of a dict, or the whole content of a list, a deque, a set or an array."""
 
     identity: int
     key: Any
     container: Any = field(compare=False)
 
     def get(self) -> Any:
-        is_dict = isinstance(self.container, dict)
+        if isinstance(self.container, np.ndarray):
+            return self.container.copy()
+        is_dict = isinstance(self.container, dict | _Members)
         return self.container.get(self.key, ABSENT) if is_dict else list(self.container)
 
     def set(self, value: Any) -> None:
-        if not isinstance(self.container, dict):
+        if not isinstance(self.container, dict | _Members):
             _refill(self.container, value)
         elif value is ABSENT:
             self.container.pop(self.key, None)
@@ -53,15 +82,21 @@ class Snapshot:
             if isinstance(item, (*_SHARED, str, int, float)) or id(item) in self._objects:
                 continue
             self._objects[id(item)] = item
-            if isinstance(item, dict):
+            if isinstance(item, dict | _Members):
                 self._saved[id(item)] = item, dict(item)
                 pending += item.values()
+                if isinstance(item, _Members):
+                    continue
+            elif isinstance(item, np.ndarray) and item.flags.writeable:
+                self._saved[id(item)] = item, item.copy()
             elif isinstance(item, (*_MUTABLE, tuple)):
                 pending += item
                 if not isinstance(item, tuple):
                     self._saved[id(item)] = item, list(item)
             if isinstance(members := getattr(item, "__dict__", None), dict):
                 pending.append(members)
+            if getattr(type(item), "__slots__", None):
+                pending.append(_Members(item))
 
     def before(self, slot: Slot) -> Any:
         _, saved = self._saved[slot.identity]
@@ -70,9 +105,12 @@ class Snapshot:
     def changed(self) -> Iterator[Slot]:
         for identity, (container, saved) in self._saved.items():
             if isinstance(saved, dict):
-                for key in saved | container if saved or container else ():
+                for key in {**saved, **container} if saved or container else ():
                     if container.get(key, ABSENT) is not saved.get(key, ABSENT):
                         yield Slot(identity, key, container)
+            elif isinstance(saved, np.ndarray):
+                if container.tobytes() != saved.tobytes():
+                    yield Slot(identity, None, container)
             elif list(map(id, container)) != list(map(id, saved)):
                 yield Slot(identity, None, container)
 
@@ -122,5 +160,9 @@ class Form:
 
 
 def _refill(container: Any, content: Any) -> None:
+    if isinstance(container, np.ndarray):
+        container[...] = content
+        return
     container.clear()
-    (container.update if isinstance(container, dict | set) else container.extend)(content)
+    is_keyed = isinstance(container, dict | set | _Members)
+    (container.update if is_keyed else container.extend)(content)

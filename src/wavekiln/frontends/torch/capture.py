@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from wavekiln.errors import ModelError, UnsupportedError, is_debugging
 from wavekiln.frontends.torch import scalars
 from wavekiln.frontends.torch.conditions import Conditions
-from wavekiln.frontends.torch.heap import Heap
+from wavekiln.frontends.torch.heap import Heap, require_fresh
 from wavekiln.frontends.torch.lowering import conformed, lower, map_arguments
 from wavekiln.frontends.torch.numbers import SYMBOLIC, Number
 from wavekiln.frontends.torch.registry import Operator, Site, find_operator
@@ -63,6 +63,12 @@ METADATA: dict[Any, Callable[..., Any]] = {
 }
 # These take an integer from data as it is. Others have it measured, and get a dim.
 TAKING_DATA = ("select", "scalar_tensor", "fill", "full_like", "masked_fill")
+# These give a view if the operand's strides allow it.
+VIEWS_OR_COPIES = ("reshape", "reshape_as", "flatten", "contiguous")
+
+
+class TooCostly(BaseException):
+    """The run has outgrown its budget. No `except Exception` may stop this."""
 
 
 @dataclass
@@ -82,6 +88,7 @@ class Capture(TorchDispatchMode):
         self.sizes = sizes  # These are the symbols' values in the examples.
         self._decomposing: list[Any] = []
         self._seeds = 0
+        self.elements, self.most_elements = 0, math.inf  # that operators make for the examples
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -107,6 +114,8 @@ class Capture(TorchDispatchMode):
         leaves: list[Any] = []
         map_arguments(leaves.append, [*arguments, *keywords.values()])
         tracked = [self.heap.track(x) for x in leaves if isinstance(x, torch.Tensor)]
+        for operand in () if self.conditions.follows_example else tracked:
+            require_fresh(operand)
         is_static = all(x.is_static for x in tracked) and not any(map(_is_symbolic, leaves))
         is_random = schema.is_random(arguments)
         self.findings.is_random |= is_random
@@ -149,7 +158,12 @@ class Capture(TorchDispatchMode):
     ) -> tuple[list[Any], Any]:
         examples = [map_arguments(self.heap.example, x) for x in arguments]
         named = {key: map_arguments(self.heap.example, x) for key, x in keywords.items()}
-        return examples, function(*examples, **named)
+        result = function(*examples, **named)
+        made = (x for x in _listed(result) if isinstance(x, torch.Tensor) and not x._is_view())
+        self.elements += sum(x.numel() for x in made)
+        if self.elements > self.most_elements:
+            raise TooCostly
+        return examples, result
 
     def _compute(
         self,
@@ -161,7 +175,7 @@ class Capture(TorchDispatchMode):
     ) -> Any:
         targets = [self.heap.writable(x) for x in written]
         for tensor in () if self.conditions.follows_example else written:
-            self.heap.check_region(tensor)
+            self.heap.begin_write(tensor)
         examples, result = self._on_examples(function, arguments, keywords)
         plain = [x for x in arguments if isinstance(x, int | float | list) and not _holds_tensor(x)]
         key = hash((id(function), repr(plain), *((x.key, x.root.key) for x in tracked)))
@@ -191,7 +205,12 @@ class Capture(TorchDispatchMode):
         keywords: Mapping[str, Any],
     ) -> Any:
         examples, result = self._on_examples(function, arguments, keywords)
-        if examples and result is examples[0]:
+        is_by_chance = schema_of(function).name in VIEWS_OR_COPIES and (
+            self.heap.track(arguments[0]).is_whole_by_chance
+        )
+        if is_by_chance:
+            result = result.clone()
+        elif examples and result is examples[0]:
             return arguments[0]
         place, name = str(self.conditions.locate()), schema_of(function).name
         site = Site(examples, result, self.conditions, self._next_seed, self.heap.read)
@@ -214,6 +233,13 @@ class Capture(TorchDispatchMode):
         proxies = [self.proxy(*pair) for pair in zip(values, _listed(result), strict=True)]
         for number, proxy in enumerate(proxies):
             self._link_view(proxy.tracked, function, arguments, keywords, number)
+        if is_by_chance:
+            self.heap.may_alias(proxies[0], arguments[0])
+        elif proxies and (parent := (own := proxies[0].tracked).parent):
+            is_cut = name in ("slice", "narrow") and own.example.shape == parent.example.shape
+            own.is_whole_by_chance = parent.is_whole_by_chance or (
+                is_cut and values[0].shape != self.heap.value(parent).shape
+            )
         if (
             name in scalars.NAMES
             and isinstance(result, torch.Tensor)

@@ -18,6 +18,7 @@ from wavekiln.primitives import Require
 from wavekiln.symbolic import Dim, Symbol, bounds, evaluate, is_at_least, substitute, symbols_in
 
 LONGEST_FORMULA = 100  # This many characters of a condition are worth showing in a message.
+SHORT_SIGNAL = "the signal is too short for the way that a stream takes here"
 
 
 class Restart(BaseException):
@@ -44,6 +45,7 @@ class Conditions:
         self.decisions: list[Decision] = []
         self.locate = locate
         self.follows_example = False  # While this is set, nothing is traced or recorded.
+        self.refusal: UnsupportedError | None = None
         self._forced = forced
         self._trace: Trace = current_trace()
         self._margins: dict[Dim, None] = {}
@@ -61,6 +63,19 @@ class Conditions:
         if margin in self._margins or bounds(substitute(margin, self._narrowed))[0] >= 0:
             return True
         return any(is_at_least(margin, known) for known in self._margins)
+
+    def refuse(self, problem: str) -> UnsupportedError:
+        """The run is refused even if the module catches this, since PyTorch would not raise it."""
+        self.refusal = UnsupportedError(f"{self.locate()}: {problem}")
+        return self.refusal
+
+    def rely_on(self, margin: Dim) -> None:
+        """A stream's signal counts as long, so a short one must be stopped at its end."""
+        if bounds(margin)[0] >= 0 > bounds(for_any_signal(margin))[0]:
+            location = self.locate()
+            if not location.is_assertion and margin not in self._margins:
+                Require(margin, f"{location}: {SHORT_SIGNAL}").apply()
+                self._margins[margin] = None
 
     def require(self, margin: Dim, problem: str) -> None:
         """Each run checks that `margin >= 0`, unless that is known."""
@@ -137,6 +152,10 @@ class Conditions:
             least = _least_value(margin, symbol)
             if least > bounds(self._narrowed.get(symbol, symbol.dim))[0]:
                 self._narrowed[symbol] = replace(symbol, low=least).dim
+
+
+def for_any_signal(margin: Dim) -> Dim:
+    return substitute(margin, {TIME: replace(TIME, low=1).dim})
 
 
 def _is_timed(margin: Dim) -> bool:

@@ -13,6 +13,7 @@ import torch
 from wavekiln import ir
 from wavekiln.frontends.torch.attributes import Form, Slot, Snapshot
 from wavekiln.frontends.torch.capture import Capture
+from wavekiln.frontends.torch.heap import require_fresh
 from wavekiln.frontends.torch.numbers import DTYPES, SYMBOLIC, Number, example_of
 from wavekiln.frontends.torch.tensors import Proxy, Tracked, Value, numpy_dtype
 from wavekiln.ir import Input
@@ -46,6 +47,8 @@ class Leaf:
             return not self.varies and not other.varies
         if isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor):
             return first.dtype == second.dtype and torch.equal(first, second)
+        if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+            return np.array_equal(first, second)
         is_simple = isinstance(first, int | float | complex | str | torch.dtype | torch.device)
         return is_simple and type(first) is type(second) and bool(first == second)
 
@@ -123,11 +126,13 @@ def read_contents(snapshot: Snapshot, capture: Capture, start: Start) -> Content
     heap = capture.heap
 
     def of_tensor(tracked: Tracked) -> Leaf:
+        require_fresh(tracked)
         return Leaf(tracked.example, partial(heap.value, tracked), not tracked.is_static, tracked)
 
     def leaf(item: Any, is_original: bool) -> Leaf:
         if isinstance(item, torch.Tensor):
             return of_tensor(heap.original(item) if is_original else heap.track(item))
+        item = item.item() if isinstance(item, np.float64 | np.int64 | np.bool_) else item
         if not isinstance(item, SYMBOLIC) and type(item) not in DTYPES:
             return Leaf(item, None, False)
         number = Number.of(item)

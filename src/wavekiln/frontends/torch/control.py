@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,13 +35,16 @@ def cond(capture: Capture, predicate: Any, then: Body, otherwise: Body, operands
         result = (then if example_of(predicate) else otherwise)(*operands)
     examples, layout = pytree.tree_flatten(result)
 
-    def side(body: Body) -> Callable[[], Tensors]:
-        return lambda: _values(capture, pytree.tree_leaves(body(*operands)))
+    sides: list[Items] = []
+
+    def side(body: Body) -> Tensors:
+        sides.append(pytree.tree_leaves(body(*operands)))
+        return _values(capture, sides[-1])
 
     with _region(capture):
         chooser = Number.of(predicate).traced()
-        values = control.branch(chooser, side(then), side(otherwise))
-    return pytree.tree_unflatten(_items(capture, values, examples), layout)
+        values = control.branch(chooser, partial(side, then), partial(side, otherwise))
+    return pytree.tree_unflatten(_items(capture, values, examples, *sides), layout)
 
 
 def while_loop(capture: Capture, test: Body, body: Body, carried: Items, others: Items) -> Any:
@@ -72,11 +76,25 @@ def loop(
     `step(position, *carries, *frames)` gives whether to go on, the next carries, and its frames.
     """
     written: list[Tracked] = []  # Tensors from outside that the body writes to are carried too.
-    values = None
-    while values is None and not capture.conditions.follows_example:
+    values, ends = None, list[Any]()
+    is_traced = not capture.conditions.follows_example
+    initial = _values(capture, carried) if is_traced else []
+    with paused():
+        roots = [capture.heap.track(x).root for x in carried if isinstance(x, torch.Tensor)]
+
+    def noted_step(*arguments: Any) -> tuple[Any, Items, Items]:
+        again, ends[:], frames = step(*arguments)
+        return again, list(ends), frames
+
+    while values is None and is_traced:
+        stale = sum(root.is_stale for root in roots)
         try:
             with _region(capture):
-                values = _traced_loop(capture, step, count, goes_on, carried, sequences, written)
+                values = _traced_loop(
+                    capture, noted_step, count, goes_on, carried, initial, sequences, written
+                )
+            # A body that writes to a carry changes its first value, which it may also have read.
+            values = values if stale == sum(root.is_stale for root in roots) else None
         except OutsideWriteError as error:
             if error.root in written:
                 raise
@@ -92,7 +110,7 @@ def loop(
         return last, stacks
     if len(stacks) < len(values[1]):
         raise UnsupportedError(f"{capture.conditions.locate()}: the loop must run for the example")
-    return _items(capture, values[0], last), _items(capture, values[1], stacks)
+    return _items(capture, values[0], last, carried, ends), _items(capture, values[1], stacks)
 
 
 def _traced_loop(
@@ -101,6 +119,7 @@ def _traced_loop(
     count: Any,
     goes_on: Any,
     carried: Items,
+    initial: Tensors,
     sequences: Items,
     written: Sequence[Tracked],
 ) -> tuple[Tensors, Tensors]:
@@ -110,7 +129,7 @@ def _traced_loop(
 
     def traced_step(carries: Tensors, frames: Tensors) -> tuple[Tensors, Tensors]:
         position, *carries = carries[stops:]
-        arguments = _items(capture, [*carries[:own], *frames], likes)
+        arguments = _items(capture, [*carries[:own], *frames], likes, carried)
         with _holding(written, carries[own:]):
             again, following, emitted = step(Number.of_data(0, position).to_python(), *arguments)
             kept = [_paired(capture.heap.value(root)) for root in written]
@@ -122,7 +141,7 @@ def _traced_loop(
     with paused():
         kept = [_paired(capture.heap.value(root)) for root in written]
     tests = [_truth(capture, goes_on)] if stops else []
-    first = [*tests, lift(0, np.int64), *_values(capture, carried), *kept]
+    first = [*tests, lift(0, np.int64), *initial, *kept]
     length = ENDLESS if count is None else dim_max(Number.of(count).dim(), 0)
     last, stacks = control.scan(traced_step, first, _values(capture, sequences), length, stops)
     for root, value in zip(written, last[stops + 1 + own :], strict=True):
@@ -216,7 +235,8 @@ def _unpaired(value: Traced, example: torch.Tensor) -> Value:
         return TracedComplex.from_pairs(value) if example.is_complex() else value
 
 
-def _items(capture: Capture, values: Tensors, likes: Items) -> list[Any]:
+def _items(capture: Capture, values: Tensors, likes: Items, *sources: Items) -> list[Any]:
+    """In some runs, each of them may be the very tensor that is at its place in `sources`."""
     items: list[Any] = []
     with paused():
         for value, like in zip(values, likes, strict=True):
@@ -225,6 +245,9 @@ def _items(capture: Capture, values: Tensors, likes: Items) -> list[Any]:
                 items.append(Number.of_data(example, value).to_python())
             else:
                 items.append(capture.proxy(_unpaired(value, example), example.clone()))
+        for source in sources:
+            for item, other in zip(items, source, strict=False):
+                capture.heap.may_alias(item, other)
     return items
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
@@ -166,12 +167,20 @@ class Functions(TorchFunctionMode):
 
     def _array(self, function: Any, tensor: Tensor, *rest: Any, **keywords: Any) -> Any:
         if self._is_traced(tensor) and not self.capture.conditions.follows_example:
-            raise UnsupportedError(
-                f"{self.capture.conditions.locate()}: data leaves PyTorch here, so what happens "
-                "to it cannot be compiled; use PyTorch's own operators"
+            raise self.capture.conditions.refuse(
+                "data leaves PyTorch here, so what happens to it cannot be compiled; "
+                "use PyTorch's own operators"
             )
         with paused():
-            return function(self.capture.heap.example(tensor), *rest, **keywords)
+            heap = self.capture.heap
+            result = function(heap.example(tensor), *rest, **keywords)
+            root = heap.track(tensor).root
+        # A write through NumPy would go unseen, or reach the user's own tensor.
+        is_guarded = root.is_users or not self.capture.conditions.follows_example
+        is_users = any(own is root for _, own in heap.users.values())
+        if isinstance(result, np.ndarray) and is_guarded and is_users:
+            result.flags.writeable = False
+        return result
 
     def _assign(self, function: Any, tensor: Tensor, value: Tensor) -> None:
         """Setting `data` would change the user's tensor behind the dispatcher's back."""

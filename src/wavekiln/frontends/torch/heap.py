@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from wavekiln.errors import UnsupportedError
-from wavekiln.frontends.torch.conditions import Restart
+from wavekiln.frontends.torch.conditions import Restart, current_conditions
 from wavekiln.frontends.torch.numbers import SYMBOLIC, Number, example_of
 from wavekiln.frontends.torch.statics import Statics
 from wavekiln.frontends.torch.tensors import Proxy, Tracked, Value, map_parts, numpy_dtype
@@ -71,7 +71,15 @@ class Heap:
         return self.track(argument).example if is_tensor else example_of(argument)
 
     def read(self, tensor: torch.Tensor) -> Any:
-        return self.value(self.track(tensor))
+        return self.value(require_fresh(self.track(tensor)))
+
+    def may_alias(self, first: Any, second: Any) -> None:
+        """Whether these share memory depends on a length or on data. Numbers are passed over."""
+        if isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor):
+            one, other = (self.track(x).root for x in (first, second))
+            for root in {other, *other.possible_aliases} - {one, *one.possible_aliases}:
+                one.possible_aliases.append(root)
+                root.possible_aliases.append(one)
 
     def original(self, tensor: torch.Tensor) -> Tracked:
         """One of the user's tensors, without what this run wrote to it."""
@@ -94,13 +102,15 @@ class Heap:
             raise Restart
         return tracked
 
-    def check_region(self, tensor: torch.Tensor) -> None:
+    def begin_write(self, tensor: torch.Tensor) -> None:
         if (root := self.track(tensor).root).region is not current_trace():
             raise OutsideWriteError(root)
+        for alias in root.possible_aliases:
+            alias.is_stale = True
 
     def write(self, tensor: torch.Tensor, source: torch.Tensor) -> None:
         tracked, number = self.writable(tensor), self.number(source)
-        self.check_region(tensor)
+        self.begin_write(tensor)
         value, example, old = self.read(source), self.example(source), self.value(tracked)
         if example.shape != tracked.example.shape and not tracked.example.numel():
             raise UnsupportedError("an out= tensor must already have the result's shape")
@@ -114,7 +124,7 @@ class Heap:
 
     def written_places(self) -> set[Hashable]:
         """Of the user's tensors that this run wrote to."""
-        written = {place for place, (_, own) in self.users.items() if own.writes}
+        written = {place for place, (_, own) in self.users.items() if require_fresh(own).writes}
         storages = [place[0] for place in self.users if isinstance(place, tuple)]
         if any(storages.count(place[0]) > 1 for place in written if isinstance(place, tuple)):
             raise UnsupportedError(
@@ -151,6 +161,17 @@ class Heap:
             tracked.cached = (tracked.root.writes, value)
         else:
             tracked.own, tracked.writes = value, tracked.writes + 1
+
+
+def require_fresh(tracked: Tracked) -> Tracked:
+    if tracked.root.is_stale:
+        conditions = current_conditions.get()
+        raise UnsupportedError(
+            f"{conditions.locate() if conditions else 'forward'}: this tensor shares its memory "
+            "with one that was written in place, but only for some lengths or data; "
+            "clone() that one before the write"
+        )
+    return tracked
 
 
 def place_of(tensor: torch.Tensor) -> Hashable:

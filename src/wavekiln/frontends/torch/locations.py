@@ -1,9 +1,11 @@
 """Where in the user's code an operator or a test comes from."""
 
 import ast
+import itertools
 import linecache
 import os
 import sys
+import traceback
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -91,3 +93,10 @@ def is_glue(frame: FrameType) -> bool:
     file = frame.f_code.co_filename
     is_layer = file.startswith(f"{TORCH_FOLDER}nn{os.sep}")
     return file.startswith((OWN_FOLDER, TORCH_FOLDER)) and not is_layer
+
+
+def is_floor_division() -> bool:
+    """Whether PyTorch's symbolic numbers are in the midst of a `//`."""
+    codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+    own = itertools.takewhile(lambda x: x.co_filename.startswith((TORCH_FOLDER, OWN_FOLDER)), codes)
+    return any(code.co_name in ("__floordiv__", "__rfloordiv__") for code in own)

@@ -15,7 +15,8 @@ import numpy as np
 import torch
 
 from wavekiln.errors import UnsupportedError
-from wavekiln.frontends.torch.conditions import Conditions, current_conditions
+from wavekiln.frontends.torch.conditions import Conditions, current_conditions, for_any_signal
+from wavekiln.frontends.torch.locations import is_floor_division
 from wavekiln.frontends.torch.ratios import Ratio
 from wavekiln.frontends.torch.stand_ins import is_plain_bool_wanted, offer_stand_ins
 from wavekiln.operators import arithmetic
@@ -111,7 +112,8 @@ class Number:
     def is_constant(self) -> bool:
         form = self.form.numerator if isinstance(self.form, Ratio) else self.form
         if self.is_bool() and isinstance(form, Expression):
-            return bounds(form)[0] >= 0 if self.example else bounds(form)[1] < 0
+            low, high = bounds(for_any_signal(form))
+            return low >= 0 if self.example else high < 0
         return isinstance(form, int)
 
     def is_symbolic(self) -> bool:
@@ -131,17 +133,29 @@ class Number:
     pos = clone
 
     def __str__(self) -> str:
-        return repr(self.example)
+        """Never the example's digits, which a module could take for those of every run."""
+        return repr(self.example) if self.is_constant() else f"<{self.form or 'data'}>"
 
     def __format__(self, specification: str) -> str:
-        return format(self.example, specification)
+        return format(self.example, specification) if self.is_constant() else str(self)
 
     _graph_repr = __str__
 
     def guard_bool(self, *place: Any) -> bool:
         return self._decide(is_assertion=False)
 
-    bool_ = guard_size_oblivious = guard_or_false = guard_or_true = guard_bool
+    guard_size_oblivious = guard_or_false = guard_or_true = guard_bool
+
+    def bool_(self) -> bool:
+        """A test in Python. Those in PyTorch's C++ only pick among ways to one result."""
+        outcome = self.guard_bool()
+        (self if outcome else self.truth().sym_not())._rely()
+        return outcome
+
+    def _rely(self) -> None:
+        conditions, margin = current_conditions.get(), self.truth().form
+        if conditions and not conditions.follows_example and isinstance(margin, Expression):
+            conditions.rely_on(margin)
 
     def expect_true(self, *place: Any) -> bool:
         return self._decide(is_assertion=True)
@@ -174,12 +188,12 @@ class Number:
     def _refusal(self, conditions: Conditions) -> UnsupportedError:
         form = self.form.numerator if isinstance(self.form, Ratio) else self.form
         if form is None or all(symbol.serial > 0 for symbol in symbols_in(form)):
-            return UnsupportedError(
-                f"{conditions.locate()}: this needs a plain Python number, but data decides it; "
+            return conditions.refuse(
+                "this needs a plain Python number, but data decides it; "
                 "keep it in a tensor, and write a loop with torch.while_loop"
             )
-        return UnsupportedError(
-            f"{conditions.locate()}: this needs a plain Python number, as range() and split() do, "
+        return conditions.refuse(
+            "this needs a plain Python number, as range() and split() do, "
             f"but gets one that follows the open size {next(symbols_in(form))}; fix that size, "
             "or use tensor operators or PyTorch's scan"
         )
@@ -213,6 +227,10 @@ class Number:
 
     def truediv(self, other: Number) -> Number:
         left, right = self.sym_float(), other.sym_float()
+        # PyTorch spells `//` of floats as the floor of a quotient, but in Python 1 // 0.1 is 9.
+        is_exact = right.is_constant() and (right.example * 1024).is_integer()
+        if not is_exact and is_floor_division():
+            return left._combined(operator.floordiv, right, None)
         return left._combined(operator.truediv, right, left._scaled(right, -1))
 
     int_truediv = float_truediv = truediv
@@ -359,6 +377,7 @@ class Number:
         first, second = (self, other) if is_maximum else (other, self)
         for winner, test in ((self, first.ge(second)), (other, second.ge(first))):
             if test.statically_known_true():
+                test._rely()
                 return winner
         if is_maximum:
             return self._combined(max, other, self._on_dims(dim_max, other), arithmetic.maximum)
@@ -392,7 +411,7 @@ class Number:
         if isinstance(form, int | Expression):
             number = Number(example, form)
             is_decided = number.is_bool() and is_plain_bool_wanted(__file__)
-            return Number.of(number.guard_bool()) if is_decided else number
+            return Number.of(number.bool_()) if is_decided else number
         made: list[Traced] = []
 
         def trace() -> Traced:

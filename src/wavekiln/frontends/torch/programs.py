@@ -18,7 +18,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from wavekiln.errors import Error, ModelError, UnsupportedError
+from wavekiln.errors import Error, InputError, ModelError, UnsupportedError
 from wavekiln.frontends.request import DeclaredDim, Request
 from wavekiln.frontends.torch.archive import Archive, dtype_of, read_archive
 from wavekiln.frontends.torch.calls import Call, Tensors
@@ -129,6 +129,15 @@ class _Program:
 
     def _check_sizes(self, inputs: Tensors) -> None:
         """The program is only valid for sizes that meet the conditions of its export."""
+        for name, sizes in self.sizes.items():
+            for axis, (size, given) in enumerate(zip(sizes, inputs[name].shape, strict=True)):
+                if "as_int" in size and (
+                    isinstance(given, torch.SymInt) or given != size["as_int"]
+                ):
+                    raise InputError(
+                        f"axis {axis} of {name!r} was exported with the fixed size "
+                        f"{size['as_int']}; export it again, with that axis in dynamic_shapes"
+                    )
         pairs = [
             (size["as_expr"]["expr_str"], inputs[name].shape[axis])
             for name, sizes in self.sizes.items()

@@ -19,7 +19,7 @@ from wavekiln.errors import Error, InputError, UnsupportedError
 from wavekiln.frontends.torch import operators as operators
 from wavekiln.frontends.torch.attributes import Snapshot
 from wavekiln.frontends.torch.calls import Call, check_types, named_results
-from wavekiln.frontends.torch.capture import Capture, Findings
+from wavekiln.frontends.torch.capture import Capture, Findings, TooCostly
 from wavekiln.frontends.torch.conditions import (
     Conditions,
     Decision,
@@ -43,6 +43,8 @@ from wavekiln.symbolic import Shape, Symbol, evaluate
 LONGEST_REASON = 300  # PyTorch's messages run to pages.
 LONGEST_EXAMPLE = 1 << 20  # A stream's example is lengthened up to this many frames.
 MOST_RESTARTS = 1000
+# Another way may need a far longer example. Its tensors may hold this many elements in all.
+LEAST_BUDGET, MOST_GROWTH = 1 << 27, 8
 
 Sizes = Mapping[Symbol, int]
 
@@ -83,6 +85,7 @@ class Runner:
         self.snapshot = Snapshot(call.module, self._script_attributes)
         self._statics = Statics()
         self._to_copy: set[Hashable] = set()
+        self._usual_elements = 0
 
     def plain_results(self) -> Run:
         """What PyTorch gives for the example, with nothing traced."""
@@ -98,6 +101,8 @@ class Runner:
             return self._restarting(forced, sizes, start)
         except Error:
             raise
+        except TooCostly:
+            raise UnsupportedError("another way would take too long to trace") from None
         except Exception as error:
             shapes = ", ".join(f"{name} {list(shape)}" for name, shape in self.shapes.items())
             kind = RejectionError if _is_deliberate(error) else UnsupportedError
@@ -131,6 +136,8 @@ class Runner:
             conditions = Conditions(forced, partial(locate, sys._getframe(), self._layers))
             conditions.follows_example = sizes is None
             capture = Capture(Heap(self._statics, self._to_copy), conditions, sizes or {})
+            if forced:
+                capture.most_elements = max(LEAST_BUDGET, MOST_GROWTH * self._usual_elements)
             inputs, arguments = self._arguments(capture, sizes)
             token = current_conditions.set(conditions)
             try:
@@ -139,6 +146,10 @@ class Runner:
                     result = self._call(capture, arguments)
                 finally:
                     _refuse_unsupported(capture.findings)
+                if not forced:
+                    self._usual_elements = capture.elements
+                if conditions.refusal:
+                    raise conditions.refusal
                 touched = frozenset(key for key, leaf in carried.items() if leaf.is_touched())
                 tensors = named_results(result, self.call.examples)
                 examples = {name: capture.heap.example(x) for name, x in tensors.items()}

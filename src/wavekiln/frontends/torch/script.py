@@ -139,6 +139,7 @@ class _Interpreter:
                 except UnsupportedError:
                     if is_open:
                         raise
+                    self.capture.conditions.refusal = None
             if not goes_on or done >= int(count):
                 break
             goes_on, *carried = self._block(body, [done, *carried], values)
@@ -150,13 +151,21 @@ class _Interpreter:
         """Lists that the body appends to become the loop's stacked results."""
         lists = list({id(x): x for x in values.values() if isinstance(x, Rows)}.values())
         grown: list[Rows] = []
+        # A tensor that is only written in place stays the one that others may refer to.
+        pairs = list(zip(body.inputs(), body.outputs(), strict=True))[1:]
+        places = [place for place, pair in enumerate(pairs) if not _is_same_tensor(*pair)]
+
+        def among_all(carries: Sequence[Any]) -> list[Any]:
+            changed = dict(zip(places, carries, strict=True))
+            return [changed.get(place, x) for place, x in enumerate(carried)]
 
         def step(position: Any, *carries: Any) -> tuple[Any, Sequence[Any], Sequence[Any]]:
             attributes = dict(self.attributes)
             for rows in lists:
                 rows.appended = []
             try:
-                again, *following = self._block(body, [position + done, *carries], dict(values))
+                arguments = [position + done, *among_all(carries)]
+                again, *following = self._block(body, arguments, dict(values))
                 grown[:] = [rows for rows in lists if rows.appended]
                 frames = [torch.stack(rows.appended or []) for rows in grown]
             finally:
@@ -166,16 +175,26 @@ class _Interpreter:
                 raise UnsupportedError(
                     f"{self.capture.conditions.locate()}: a loop sets an attribute"
                 )
-            return again, following, frames
+            return again, [following[place] for place in places], frames
 
         left = None if isinstance(count, int) and count == ENDLESS else count - done
         is_counted = goes_on is True and next(body.outputs()).node().kind() == "prim::Constant"
         last, stacks = control.loop(
-            self.capture, step, left, None if is_counted else goes_on, carried
+            self.capture, step, left, None if is_counted else goes_on, [carried[x] for x in places]
         )
         for rows, stack in zip(grown, stacks, strict=True):
             rows.extend_by(stack.flatten(0, 1))
-        return last
+        return among_all(last)
+
+
+def _is_same_tensor(first: Any, last: Any) -> bool:
+    while last.unique() != first.unique() and _is_in_place(last.node()):
+        last = next(last.node().inputs())
+    return bool(last.unique() == first.unique())
+
+
+def _is_in_place(node: Node) -> bool:
+    return bool(node.kind().endswith("_") and not node.kind().endswith("__"))
 
 
 def _is_native(callee: Any) -> bool:
@@ -204,8 +223,7 @@ def _is_numeric(value: Any) -> bool:
 def _is_pure(node: Node) -> bool:
     inner = (x for block in node.blocks() for x in block.nodes())
     effects = ("prim::RaiseException", "prim::SetAttr", "aten::append", "aten::_set_item")
-    is_in_place = node.kind().endswith("_") and not node.kind().endswith("__")
-    return node.kind() not in effects and not is_in_place and all(map(_is_pure, inner))
+    return node.kind() not in effects and not _is_in_place(node) and all(map(_is_pure, inner))
 
 
 def _location(node: Node) -> Location | None:

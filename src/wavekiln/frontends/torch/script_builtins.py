@@ -158,6 +158,7 @@ WITHOUT_TENSORS: dict[str, Callable[..., Any]] = {
     "__or__": operator.or_,
     "ceil": math.ceil,
     "floor": math.floor,
+    "round": lambda x: torch.sym_float(round(x)),
     **{name: _number(f"sym_{name}") for name in ("sqrt", "log", "exp")},
     "max": _extreme(torch.sym_max),
     "min": _extreme(torch.sym_min),

@@ -11,9 +11,10 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from types import CodeType, FrameType, SimpleNamespace
+from types import CodeType, FrameType, ModuleType, SimpleNamespace
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from wavekiln.frontends.torch.conditions import Restart
@@ -219,7 +220,23 @@ _MATH = {
         "trunc",
     )
 }
+
+
+def _of_numpy(name: str) -> Callable[..., Any]:
+    def function(*arguments: Any, **keywords: Any) -> Any:
+        if len(arguments) == 1 and isinstance(arguments[0], _SYMBOLIC) and not keywords:
+            return torch.sym_float(_MATH[name](arguments[0]))
+        return getattr(np, name)(*arguments, **keywords)
+
+    return function
+
+
+_NUMPY = ModuleType(np.__name__)
+vars(_NUMPY).update(
+    {name: _of_numpy(name) for name in _MATH}, __getattr__=functools.partial(getattr, np)
+)
 _PAIRS = [
+    (np, _NUMPY),
     (int, _conversion(int)),
     (float, _conversion(float)),
     (range, _Counting("range", (), {})),

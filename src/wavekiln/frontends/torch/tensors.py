@@ -48,8 +48,11 @@ class Tracked:
         self.parent: Tracked | None = None
         self.view: Callable[[Value], Value] | None = None
         self._is_traced_view = False
+        self.is_whole_by_chance = False  # It is a slice that cuts nothing off this one example.
         self.cached: tuple[int, Value] | None = None
         self.region: object = None  # This is the loop or branch that made it.
+        self.possible_aliases: list[Tracked] = []  # roots, in some runs but not in others
+        self.is_stale = False  # One of those was written to, so its content is not known.
         self.heap: object = None  # This tells the tensors of other runs.
 
     @property

@@ -20,7 +20,7 @@ from wavekiln.passes.streaming.signals import (
     value_of,
 )
 from wavekiln.primitives import PackedCall, Require, Scan, Slice
-from wavekiln.symbolic import symbols_in
+from wavekiln.symbolic import bounds, symbols_in
 
 
 def walk(stream: Stream, graph: Graph, arguments: Sequence[Operand]) -> list[Operand]:
@@ -91,6 +91,8 @@ def _stream_any(
                 raise UnstreamableError(
                     f"it limits the signal's length ({problem}); take that limit out"
                 )
+            if bounds(margin)[0] >= 0:  # Only a short signal fails it, which its end will show.
+                return primitive.apply()
             return []  # only the rounding of lengths is in question
         case Scan(count=count, trips=None), _ if TIME in symbols_in(count):
             return scan_over_time(stream, primitive, operands, ready)

@@ -119,6 +119,22 @@ def item(x: Traced) -> Traced:
     return x
 
 
+@operator("_is_all_true")
+def is_all_true(x: Traced) -> Traced:
+    return reduce("min", x)
+
+
+@operator("_is_any_true")
+def is_any_true(x: Traced) -> Traced:
+    return reduce("max", x)
+
+
+@operator("allclose")
+def are_close(a: Traced, b: Traced, rtol: float, atol: float, equal_nan: bool) -> Traced:
+    is_close = (a == b) | ((abs(a - b) <= atol + rtol * abs(b)) & (abs(b) < np.inf))
+    return reduce("min", is_close | ((a != a) & (b != b)) if equal_nan else is_close)
+
+
 @operator("equal")
 def equal(a: Traced, b: Traced, *, site: Site) -> Traced:
     if a.ndim != b.ndim:
