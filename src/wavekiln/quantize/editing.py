@@ -77,16 +77,6 @@ class Draft:
         return model
 
 
-def kind_of(node: NodeProto | None) -> str:
-    """Empty for a custom operator, whatever it is called."""
-    return node.op_type if node is not None and node.domain in ("", "ai.onnx") else ""
-
-
-def attribute(node: NodeProto, name: str, default: Any) -> Any:
-    values = (onnx.helper.get_attribute_value(x) for x in node.attribute if x.name == name)
-    return next(values, default)
-
-
 def input_at(node: NodeProto, place: int) -> str:
     return node.input[place] if place < len(node.input) else ""
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import NodeProto
 
+from wavekiln.frontends.onnx.layers import attribute, kind_of, weight_layout
 from wavekiln.ir import Array
-from wavekiln.quantize.editing import Draft, attribute, input_at, kind_of, other_input
+from wavekiln.quantize.editing import Draft, input_at, other_input
 
 PRODUCTS = ("Conv", "Gemm", "MatMul")
 
@@ -32,16 +33,15 @@ class Layer:
 
 
 def find_layer(draft: Draft, node: NodeProto) -> Layer | None:
-    kind = kind_of(node)
-    if kind not in PRODUCTS or draft.is_constant(node.input[0]):
+    if kind_of(node) not in PRODUCTS or draft.is_constant(node.input[0]):
         return None
     weight = draft.constant(node.input[1])
     if weight is None or weight.dtype != np.float32 or not weight.size:
         return None
-    if kind != "Conv" and weight.ndim != 2:
+    layout = weight_layout(node, 1, weight.ndim)
+    if layout is None or (not layout.is_convolution and weight.ndim != 2):
         return None
-    axis = 0 if kind == "Conv" or attribute(node, "transB", 0) else 1
-    layer = Layer(node, node.input[1], weight, axis, None, node.output[0])
+    layer = Layer(node, node.input[1], weight, layout.output_axis, None, node.output[0])
     if bias_name := input_at(node, 2):
         bias = _channel_values(layer, draft.constant(bias_name), 0)
         if bias is None:

@@ -8,7 +8,8 @@ from fnmatch import fnmatchcase
 from onnx import NodeProto
 
 from wavekiln.errors import InputError, UnsupportedError
-from wavekiln.quantize.editing import Draft, input_at, kind_of
+from wavekiln.frontends.onnx.layers import kind_of
+from wavekiln.quantize.editing import Draft, input_at
 from wavekiln.quantize.layers import PRODUCTS, Layer, absorb_followers, find_layer
 
 # These only pick and move numbers, so the result keeps the grid of the input.

@@ -6,10 +6,11 @@ import onnx.version_converter
 
 from wavekiln.errors import UnsupportedError
 from wavekiln.frontends.onnx.importer import opsets_of
+from wavekiln.frontends.onnx.layers import kind_of
 from wavekiln.frontends.onnx.network import import_onnx
 from wavekiln.frontends.request import Request
 from wavekiln.primitives.reference import run_reference
-from wavekiln.quantize.editing import Draft, kind_of
+from wavekiln.quantize.editing import Draft
 
 LOWEST_OPSET = 13
 # From the next opset on, ONNX Runtime contradicts itself while it turns int8 activations to uint8.

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from wavekiln.quantize.editing import Draft, kind_of
+from wavekiln.frontends.onnx.layers import kind_of
+from wavekiln.quantize.editing import Draft
 from wavekiln.quantize.grids import Grid, Integers, quantized_weights
 from wavekiln.quantize.layers import Layer
 from wavekiln.quantize.planning import Plan, Unit

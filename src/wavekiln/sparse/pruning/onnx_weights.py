@@ -7,10 +7,10 @@ import onnx
 
 from wavekiln.errors import ModelError
 from wavekiln.frontends.onnx.copies import subgraphs_of
+from wavekiln.frontends.onnx.layers import kind_of, weight_layout
 from wavekiln.sparse.pruning.masks import Weight
 
 FLOATS = (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
-GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def _layers(
     for node in graph.node:
         for subgraph in subgraphs_of(node):
             yield from _layers(subgraph, known)
-        if node.domain not in ("", "ai.onnx") or not node.output:
+        if not kind_of(node) or not node.output:
             continue
         attributes, result = {x.name: x for x in node.attribute}, node.output[0]
         if node.op_type == "Constant" and "value" in attributes:
@@ -58,18 +58,16 @@ def _layers(
 
 
 def _as_weight(node: onnx.NodeProto, place: int, stored: _Stored) -> Weight | None:
-    kind, name, shape = node.op_type, stored.name, list(stored.tensor.dims)
-    integers = {attribute.name: attribute.i for attribute in node.attribute}
-    if kind in ("Conv", "ConvTranspose") and place == 1 and len(shape) > 2:
-        groups = integers.get("group", 1)
+    name, shape = stored.name, list(stored.tensor.dims)
+    if (layout := weight_layout(node, place, len(shape))) is None:
+        return None
+    if layout.is_convolution:
+        groups = layout.groups
         if groups < 1 or shape[0] % groups:
             raise ModelError(f"{groups} groups do not divide {name!r}, of the shape {shape}")
-        return Weight.of_convolution(name, shape, groups, kind == "ConvTranspose")
-    if kind in ("MatMul", "Gemm") and place < 2 and len(shape) > 1:
-        is_flipped = stored.is_flipped != bool(integers.get(("transA", "transB")[place]))
-        return Weight.of_matrices(name, shape, is_flipped != (place == 1))
-    if kind in GATES and place in (1, 2) and len(shape) == 3:
-        if shape[1] % GATES[kind]:
-            raise ModelError(f"{name!r}, of the shape {shape}, does not hold an {kind}'s gates")
-        return Weight.of_matrices(name, shape, False, GATES[kind])
-    return None
+        return Weight.of_convolution(name, shape, groups, layout.output_axis == 1)
+    if shape[layout.output_axis] % layout.gates:
+        kind = node.op_type
+        raise ModelError(f"{name!r}, of the shape {shape}, does not hold an {kind}'s gates")
+    has_outputs_last = (layout.output_axis == len(shape) - 1) != stored.is_flipped
+    return Weight.of_matrices(name, shape, has_outputs_last, layout.gates)
