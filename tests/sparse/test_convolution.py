@@ -121,7 +121,7 @@ def test_many_block_sizes_share_one_kernel_and_keep_infinities_apart():
     y = conv.fprop(filters, x)
     assert_near(y[:, :30], want[:, :30])
     assert np.isposinf(y[:, 30]).all()
-    (model,) = conv._kernels._models.values()
+    (model,) = conv._cpu._kernels._models.values()
     assert len(model.report.kernels) < 16
 
 

@@ -80,6 +80,6 @@ def test_the_kernel_of_a_huge_product_needs_no_room_for_its_matrix():
     inputs, outputs = product.coordinates.T
     np.add.at(want, outputs, weights.swapaxes(1, 2) @ x.reshape(512, 32, 1)[inputs])
     assert_near(product.fprop(weights, x), want.reshape(-1, 1))
-    (model,) = product._kernels._models.values()
+    (model,) = product._cpu._kernels._models.values()
     assert not model.report.needs_allocation
     assert model.report.instance_bytes + model.report.weight_bytes < 1.5 * weights.nbytes

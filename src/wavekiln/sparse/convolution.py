@@ -3,28 +3,30 @@
 import math
 import os
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from wavekiln.cuda.queues import Queue
 from wavekiln.cuda.sparse.places import Axis
 from wavekiln.cuda.sparse.products import Products
 from wavekiln.cuda.sparse.saving import save_products
 from wavekiln.errors import InputError
 from wavekiln.ir import Array
-from wavekiln.sparse.devices import Operator, Result
+from wavekiln.sparse.backends import ProductBackend, Result
+from wavekiln.sparse.cpu.convolution import CpuConvolution
+from wavekiln.sparse.devices import Operator
 from wavekiln.sparse.edge_bias import EdgeBias
 from wavekiln.sparse.filters import Filters
 from wavekiln.sparse.geometry import PerAxis, Window, per_axis, rank_of
-from wavekiln.sparse.kernels import Kernels, as_type, float_type, floats
+from wavekiln.sparse.gpu import GpuProducts
+from wavekiln.sparse.kernels import float_type, floats
 from wavekiln.sparse.layout import Bck, swapped_if
-from wavekiln.sparse.modes import Modes
 from wavekiln.sparse.normalization import EPSILON, Normalizer
 
 
-class BlockSparseConv(Operator):
+class BlockSparseConv(Operator[ProductBackend]):
     """`bck` lists each block's input and output channels. docs/sparsity.md has the rest.
 
     `trs`, `dhw` and `mpq` are the sizes of the filter, the input and the output. A layer
@@ -57,7 +59,9 @@ class BlockSparseConv(Operator):
         self.input_channels = self._filters.input_count
         self.output_channels = self._filters.output_count
         self.filter_shape = self._filters.shape
-        self._kernels = Kernels()
+        self._cpu = CpuConvolution(
+            self._filters, window, self.dhw, self.mpq, self.padding, self.transposed
+        )
 
     @property
     def operations(self) -> int:
@@ -66,45 +70,24 @@ class BlockSparseConv(Operator):
 
     def fprop(self, filters: Any, x: Any) -> Result:
         """[N, C, *dhw] to [N, K, *mpq], in the dtype of `x`."""
-        queue, (filters, x) = self._operands(filters=filters, x=x)
+        backend, (filters, x) = self._backend_for(filters=filters, x=x)
         x, filters = self._input(x), self._filters.checked(filters)
-        if queue:
-            return queue.result(
-                self._tables.get(queue, self._new_products).fprop(queue, filters, x)
-            )
-        return self._product(filters, x, self.transposed)
+        return backend.fprop(filters, x)
 
     def bprop(self, filters: Any, dy: Any) -> Result:
         """The input's gradient, in the dtype of `dy`."""
-        queue, (filters, dy) = self._operands(filters=filters, dy=dy)
+        backend, (filters, dy) = self._backend_for(filters=filters, dy=dy)
         dy, filters = self._output(dy), self._filters.checked(filters)
-        if queue:
-            return queue.result(
-                self._tables.get(queue, self._new_products).bprop(queue, filters, dy)
-            )
-        return self._product(filters, dy, not self.transposed)
+        return backend.bprop(filters, dy)
 
     def updat(self, dy: Any, x: Any, dtype: DTypeLike | None = None) -> Result:
         """The filters' gradient, by default in the wider of the two dtypes."""
-        queue, (dy, x) = self._operands(dy=dy, x=x)
+        backend, (dy, x) = self._backend_for(dy=dy, x=x)
         dy, x = self._output(dy), self._input(x)
         dtype = np.result_type(dy.dtype, x.dtype) if dtype is None else float_type(dtype)
         if len(dy) != len(x):
             raise InputError(f"dy has a batch of {len(dy)}, but x has one of {len(x)}")
-        if queue:
-            products = self._tables.get(queue, self._new_products)
-            return queue.result(products.updat(queue, dy, x, dtype=dtype))
-        if not len(x):
-            return np.zeros(self.filter_shape, dtype)
-        modes = self._modes(is_adjoint=False)
-        signals, tiles = (x, dy) if self.transposed else (dy, x), modes.tiling.tiles
-        gradient = self._kernels.run(
-            "weight gradient",
-            lambda rows, columns, *tables: modes.weight_gradient(rows, columns, tables),
-            [*signals, tiles.targets, tiles.sources, self._slots],
-            {0: 0, 1: 0},
-        )
-        return as_type(gradient, dtype).reshape(self.filter_shape)
+        return backend.updat(dy, x, dtype)
 
     def l2_normalize(self, filters: Any, gain: Any = None, epsilon: float = EPSILON) -> Result:
         """Scales each output of each block to the length 1, or to its `gain`."""
@@ -151,6 +134,9 @@ class BlockSparseConv(Operator):
         shapes = (self.input_channels, *self.dhw), (self.output_channels, *self.mpq)
         save_products(device, products, batch, shapes, float_type(dtype), folder, name)
 
+    def _gpu_backend(self, queue: Queue) -> ProductBackend:
+        return GpuProducts(queue, self._tables.get(queue, self._new_products))
+
     def _new_products(self) -> Products:
         layout, window = self._filters.layout, self.window
         sizes = swapped_if(self.transposed, self.dhw, self.mpq)
@@ -173,27 +159,3 @@ class BlockSparseConv(Operator):
 
     def _output(self, dy: Any) -> Array:
         return floats("dy", dy, ["N", self.output_channels, *self.mpq])
-
-    def _modes(self, is_adjoint: bool) -> Modes:
-        sizes = (self.mpq, self.dhw) if self.transposed else (self.dhw, self.mpq)
-        margins = self.window.margins(*sizes, self.padding)
-        return Modes(self._filters.tiling(is_adjoint), self.window, margins, is_gated=False)
-
-    @cached_property
-    def _slots(self) -> Array:
-        return self._filters.tiling(False).tiles.slots(self._filters.layout.cell_count)
-
-    def _product(self, filters: Array, signal: Array, is_adjoint: bool) -> Array:
-        cells = filters.reshape(self._filters.cell_shape)
-        modes = self._modes(is_adjoint)
-        if not len(signal):
-            space = self.mpq if is_adjoint == self.transposed else self.dhw
-            return np.zeros((0, modes.tiling.target_count, *space), signal.dtype)
-        tiles = modes.tiling.tiles
-        result = self._kernels.run(
-            ("product", is_adjoint),
-            lambda weights, x, *tables: modes.product(weights, x, tables),
-            [cells, signal, tiles.targets, tiles.sources, tiles.cells],
-            {1: 0},
-        )
-        return as_type(result, signal.dtype)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from wavekiln.cuda.arrays import on_gpu
 from wavekiln.cuda.device import gpu_index
@@ -10,8 +10,7 @@ from wavekiln.cuda.opening import open_device
 from wavekiln.cuda.queues import Queue
 from wavekiln.errors import InputError, UnsupportedError
 
-# A NumPy array, or a `DeviceArray` if an operand was on the GPU.
-Result: TypeAlias = Any
+Backend = TypeVar("Backend")
 Tables = TypeVar("Tables")
 
 
@@ -31,14 +30,13 @@ class PerGpu:
         return PerGpu, ()
 
 
-class Operator:
-    _gpu: int | None = None
+class Operator(Generic[Backend]):
+    """Checks its arguments, and leaves the work to the back end of its device."""
+
+    _cpu: Backend
 
     def __init__(self, device: object) -> None:
         self._gpu, self._tables = _opened(device), PerGpu()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_tables": PerGpu()} | state)  # a pickle may lack it
 
     @property
     def device(self) -> str:
@@ -52,15 +50,19 @@ class Operator:
         moved._gpu = gpu
         return moved
 
-    def _operands(self, **given: Any) -> tuple[Queue | None, list[Any]]:
-        """On a GPU: the call's queue, and `DeviceArray`s in place of the arrays that are there."""
+    def _gpu_backend(self, queue: Queue) -> Backend:
+        raise NotImplementedError
+
+    def _backend_for(self, **given: Any) -> tuple[Backend, list[Any]]:
+        """Returns the back end of one call, and the operands. Those on a GPU are `DeviceArray`s."""
         if self._gpu is not None:
             queue = Queue(open_device(self._gpu), *given.values())
-            return queue, [queue.borrow(name, x) if on_gpu(x) else x for name, x in given.items()]
+            operands = [queue.borrow(name, x) if on_gpu(x) else x for name, x in given.items()]
+            return self._gpu_backend(queue), operands
         for name, x in given.items():
             if on_gpu(x):
                 raise InputError(f"{name} is on a GPU; make the operator with device='cuda'")
-        return None, list(given.values())
+        return self._cpu, list(given.values())
 
     def _saving_queue(self) -> Queue:
         if self._gpu is None:

@@ -7,15 +7,15 @@ import numpy as np
 from wavekiln.cuda.queues import Queue
 from wavekiln.cuda.sparse.corrections import Edges
 from wavekiln.ir import Array
-from wavekiln.operators.indexing import scatter, take
-from wavekiln.operators.shapes import full, moveaxis, pad_axis
-from wavekiln.operators.traced import Traced
-from wavekiln.sparse.devices import Operator, Result
+from wavekiln.sparse.backends import EdgeBiasBackend, Result
+from wavekiln.sparse.cpu.edge_bias import CpuEdgeBias
+from wavekiln.sparse.devices import Operator
 from wavekiln.sparse.geometry import PerAxis, Sizes, Window, per_axis, rank_of
-from wavekiln.sparse.kernels import Kernels, as_type, floats
+from wavekiln.sparse.gpu import GpuEdgeBias
+from wavekiln.sparse.kernels import floats
 
 
-class EdgeBias(Operator):
+class EdgeBias(Operator[EdgeBiasBackend]):
     """Follows a convolution with these arguments, dense or sparse. "SAME" is TensorFlow's here.
 
     Data is [N, K, *mpq] and parameters are [K, groups]; with `channels_last`, K comes last in both.
@@ -50,46 +50,25 @@ class EdgeBias(Operator):
         self.channels_last = channels_last
         self.group_of = _groups(window, sizes, self.mpq, pads, transposed)  # -1 in the interior
         self.groups = int(self.group_of.max()) + 1
-        self._kernels = Kernels()
+        self._cpu = CpuEdgeBias(self.group_of, self.groups, channels_last)
 
     def fprop(self, x: Any, gain: Any, bias: Any) -> Result:
         """In the dtype of `x`."""
-        queue, (x, gain, bias) = self._operands(x=x, gain=gain, bias=bias)
+        backend, (x, gain, bias) = self._backend_for(x=x, gain=gain, bias=bias)
         x = self._signal("x", x)
         gain, bias = self._parameter("gain", gain, x), self._parameter("bias", bias, x)
-        if queue:
-            return queue.result(self._edges(queue).correct(queue, x, gain, bias))
-        if not self.groups or not x.size:
-            return np.array(x)
-
-        def corrected(x: Traced, gain: Traced, bias: Traced, groups: Traced) -> Traced:
-            return x * self._spread(gain, groups, 1) + self._spread(bias, groups, 0)
-
-        y = self._kernels.run("fprop", corrected, [x, gain, bias, self.group_of], {0: 0})
-        return as_type(y, x.dtype)
+        return backend.fprop(x, gain, bias)
 
     def bprop(self, dy: Any, x: Any, gain: Any) -> tuple[Result, Result, Result]:
         """The gradients of `x`, in the dtype of `dy`, and of gain and bias, in that of `gain`."""
-        queue, (dy, x, gain) = self._operands(dy=dy, x=x, gain=gain)
+        backend, (dy, x, gain) = self._backend_for(dy=dy, x=x, gain=gain)
         x = self._signal("x", x)
         dy, gain = floats("dy", dy, x.shape), self._parameter("gain", gain, x)
-        if queue:
-            edges = self._edges(queue)
-            dgain, dbias = map(queue.result, edges.gradients(queue, dy, x, gain))
-            return queue.result(edges.correct(queue, dy, gain, None)), dgain, dbias
-        if not self.groups or not x.size:
-            return np.array(dy), np.zeros_like(gain), np.zeros_like(gain)
+        return backend.bprop(dy, x, gain)
 
-        def gradients(dy: Traced, x: Traced, gain: Traced, groups: Traced) -> tuple[Traced, ...]:
-            dx = dy * self._spread(gain, groups, 1)
-            return dx, self._sums(dy * x, groups), self._sums(dy, groups)
-
-        operands = [dy, x, gain, self.group_of]
-        dx, dgain, dbias = self._kernels.run("bprop", gradients, operands, {0: 0, 1: 0})
-        return as_type(dx, dy.dtype), as_type(dgain, gain.dtype), as_type(dbias, gain.dtype)
-
-    def _edges(self, queue: Queue) -> Edges:
-        return self._tables.get(queue, lambda: Edges(queue, self.group_of, self.channels_last))
+    def _gpu_backend(self, queue: Queue) -> EdgeBiasBackend:
+        edges = self._tables.get(queue, lambda: Edges(queue, self.group_of, self.channels_last))
+        return GpuEdgeBias(queue, edges)
 
     def _signal(self, name: str, given: Any) -> Array:
         shape: list[int | str] = ["N", *self.mpq]
@@ -99,17 +78,6 @@ class EdgeBias(Operator):
     def _parameter(self, name: str, given: Any, x: Array) -> Array:
         shape = (self.groups, x.shape[-1]) if self.channels_last else (x.shape[1], self.groups)
         return floats(name, given, shape)
-
-    def _spread(self, parameter: Traced, groups: Traced, interior: float) -> Traced:
-        """The index -1 finds the interior's value, which is appended."""
-        axis = 0 if self.channels_last else 1
-        return take(pad_axis(parameter, axis, 0, 1, value=interior), groups, axis)
-
-    def _sums(self, terms: Traced, groups: Traced) -> Traced:
-        places = terms.sum(0) if self.channels_last else moveaxis(terms.sum(0), 0, -1)
-        zeros = full((self.groups + 1, places.shape[-1]), 0, terms.dtype)
-        sums = scatter(zeros, [groups], places, "add")[: self.groups]
-        return sums if self.channels_last else sums.T
 
 
 def _same_padding(window: Window, read: Sizes, positions: Sizes) -> Sizes:

@@ -1,30 +1,28 @@
-"""A matrix product over square blocks. It runs as a convolution of one tap along the batch."""
+"""A matrix product over square blocks."""
 
 import os
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from wavekiln.cuda.queues import Queue
 from wavekiln.cuda.sparse.products import Products
 from wavekiln.cuda.sparse.saving import save_products
 from wavekiln.errors import InputError
 from wavekiln.ir import Array
 from wavekiln.model.feeds import as_array, describe
-from wavekiln.operators.traced import Traced
-from wavekiln.sparse.devices import Operator, Result
-from wavekiln.sparse.geometry import Window
-from wavekiln.sparse.kernels import Kernels, as_type, float_type, floats
+from wavekiln.sparse.backends import GatedProductBackend, Result
+from wavekiln.sparse.cpu.matmul import CpuMatMul
+from wavekiln.sparse.devices import Operator
+from wavekiln.sparse.gpu import GpuProducts
+from wavekiln.sparse.kernels import float_type, floats
 from wavekiln.sparse.layout import Layout
-from wavekiln.sparse.modes import Modes
 from wavekiln.sparse.normalization import EPSILON, Normalizer
-from wavekiln.sparse.tiles import Tiles, Tiling
-
-ONE_TAP = Window((1,), (1,), (1,))
+from wavekiln.sparse.tiles import Tiling
 
 
-class BlockSparseMatMul(Operator):
+class BlockSparseMatMul(Operator[GatedProductBackend]):
     """`layout` is a 0/1 matrix [input blocks, output blocks]. docs/sparsity.md has the rest.
 
     Activations are [features, batch], or [batch, features] if `feature_axis` is 1.
@@ -50,8 +48,7 @@ class BlockSparseMatMul(Operator):
             list(inputs), list(outputs), self.input_features, self.output_features
         )
         self.normalizer = Normalizer(outputs, side, self.output_features)
-        self._tilings: dict[bool, Tiling] = {}
-        self._kernels = Kernels()
+        self._cpu: CpuMatMul = CpuMatMul(self._layout, self.weight_shape, feature_axis)
 
     def block_coord(self, block: int) -> tuple[int, int]:
         """The block's place in the layout."""
@@ -60,25 +57,19 @@ class BlockSparseMatMul(Operator):
 
     def fprop(self, weights: Any, x: Any, gate: Any = None) -> Result:
         """In the dtype of `x`. A `gate` scales each block, and skips those where it is zero."""
-        queue, (weights, x, gate) = self._operands(weights=weights, x=x, gate=gate)
+        backend, (weights, x, gate) = self._backend_for(weights=weights, x=x, gate=gate)
         x = self._signal("x", x, self.input_features)
-        operands = self._weights(weights), x, self._gate(gate)
-        if queue:
-            return queue.result(self._tables.get(queue, self._new_products).fprop(queue, *operands))
-        return self._product(*operands, True)
+        return backend.fprop(self._weights(weights), x, self._gate(gate))
 
     def bprop(self, weights: Any, dy: Any, gate: Any = None) -> Result:
         """The input's gradient, in the dtype of `dy`."""
-        queue, (weights, dy, gate) = self._operands(weights=weights, dy=dy, gate=gate)
+        backend, (weights, dy, gate) = self._backend_for(weights=weights, dy=dy, gate=gate)
         dy = self._signal("dy", dy, self.output_features)
-        operands = self._weights(weights), dy, self._gate(gate)
-        if queue:
-            return queue.result(self._tables.get(queue, self._new_products).bprop(queue, *operands))
-        return self._product(*operands, False)
+        return backend.bprop(self._weights(weights), dy, self._gate(gate))
 
     def updat(self, dy: Any, x: Any, gate: Any = None, dtype: DTypeLike | None = None) -> Result:
         """The weights' gradient, by default in the wider of the two dtypes."""
-        queue, (dy, x, gate) = self._operands(dy=dy, x=x, gate=gate)
+        backend, (dy, x, gate) = self._backend_for(dy=dy, x=x, gate=gate)
         dy = self._signal("dy", dy, self.output_features)
         x = self._signal("x", x, self.input_features)
         dtype, axis = (
@@ -89,26 +80,7 @@ class BlockSparseMatMul(Operator):
             raise InputError(
                 f"dy has a batch of {dy.shape[axis]}, but x has one of {x.shape[axis]}"
             )
-        gate = self._gate(gate)
-        if queue:
-            products = self._tables.get(queue, self._new_products)
-            return queue.result(products.updat(queue, dy, x, gate, dtype))
-        modes, tiles, gates = self._plan(False, gate, x)
-        if not x.size:
-            return np.zeros(self.weight_shape, dtype)
-
-        def gradient(rows: Traced, columns: Traced, *rest: Traced) -> Traced:
-            signals = self._along_batch(rows), self._along_batch(columns)
-            return _gated(modes.weight_gradient(*signals, rest[:3]), *rest[3:])
-
-        slots = tiles.slots(len(self.coordinates)) if gates else self._slots
-        result = self._kernels.run(
-            "weight gradient",
-            gradient,
-            [x, dy, tiles.targets, tiles.sources, slots, *gates],
-            dict.fromkeys((0, 1), axis) | dict.fromkeys((2, 3) if gates else (), 0),
-        )
-        return as_type(result, dtype).reshape(self.weight_shape)
+        return backend.updat(dy, x, dtype, self._gate(gate))
 
     def l2_normalize(self, weights: Any, gain: Any = None, epsilon: float = EPSILON) -> Result:
         """Scales each output feature, over all its blocks, to the length 1 or to its `gain`."""
@@ -136,17 +108,14 @@ class BlockSparseMatMul(Operator):
 
     def tiling(self, is_adjoint: bool) -> Tiling:
         """Blocks are [input, output], so the forward product is the adjoint one."""
-        if is_adjoint not in self._tilings:
-            self._tilings[is_adjoint] = Tiling(self._layout, 1, is_adjoint)
-        return self._tilings[is_adjoint]
+        return self._cpu.tiling(is_adjoint)
 
     @property
     def _batch_axis(self) -> int:
         return 1 - self.feature_axis
 
-    @cached_property
-    def _slots(self) -> Array:
-        return self.tiling(False).tiles.slots(len(self.coordinates))
+    def _gpu_backend(self, queue: Queue) -> GatedProductBackend:
+        return GpuProducts(queue, self._tables.get(queue, self._new_products))
 
     def _new_products(self) -> Products:
         blocks = (
@@ -172,44 +141,6 @@ class BlockSparseMatMul(Operator):
                 + ("is incomplete" if array.size < count * side**2 else "is the last")
             )
         return array
-
-    def _plan(self, is_adjoint: bool, gate: Any, signal: Array) -> tuple[Modes, Tiles, list[Array]]:
-        tiling = self.tiling(is_adjoint)
-        modes = Modes(tiling, ONE_TAP, [(0, 0)], is_gated=gate is not None, run=self.block_size)
-        if gate is None:
-            return modes, tiling.tiles, []
-        # A list of Python floats must not turn the whole product into float64.
-        gate = as_type(gate, np.result_type(signal, np.float32))
-        return modes, tiling.tiles_with(gate != 0), [gate]
-
-    def _along_batch(self, x: Traced) -> Traced:
-        return (x.T if self.feature_axis else x)[None]
-
-    def _product(self, weights: Array, signal: Array, gate: Any, is_adjoint: bool) -> Array:
-        cells = weights.reshape(*self.weight_shape, 1)
-        modes, tiles, gates = self._plan(is_adjoint, gate, signal)
-        if not signal.size:
-            empty = np.zeros((modes.tiling.target_count, 0), signal.dtype)
-            return empty.T if self.feature_axis else empty
-
-        def product(weights: Traced, x: Traced, *rest: Traced) -> Traced:
-            y = modes.product(_gated(weights, *rest[3:]), self._along_batch(x[0]), rest[:3])[0]
-            return y.T if self.feature_axis else y
-
-        # One item runs best with vectors along the outputs, so it has a kernel of its own. For
-        # more, the leading axis keeps the compiler from taking the batch to be mostly one.
-        open_axes = {1: 1 + self._batch_axis} if signal.shape[self._batch_axis] > 1 else {}
-        result = self._kernels.run(
-            ("product", is_adjoint),
-            product,
-            [cells, signal[None], tiles.targets, tiles.sources, tiles.cells, *gates],
-            open_axes | dict.fromkeys((2, 3, 4) if gates else (), 0),
-        )
-        return as_type(result, signal.dtype)
-
-
-def _gated(cells: Traced, gate: Traced | None = None) -> Traced:
-    return cells if gate is None else cells * gate[:, None, None, None]
 
 
 def _checked_mask(layout: Any) -> Array:

@@ -10,8 +10,9 @@ from torch.utils.dlpack import from_dlpack
 
 from wavekiln.cuda.device import gpu_index
 from wavekiln.errors import InputError
+from wavekiln.sparse.backends import Result
 from wavekiln.sparse.convolution import BlockSparseConv
-from wavekiln.sparse.devices import Operator, Result
+from wavekiln.sparse.devices import Operator
 from wavekiln.sparse.edge_bias import EdgeBias
 from wavekiln.sparse.matmul import BlockSparseMatMul
 from wavekiln.sparse.normalization import EPSILON, Normalizer
@@ -73,7 +74,7 @@ class _EdgeCorrection(torch.autograd.Function):
         return _gradients(*context.operator.bprop(gradient, *context.saved_tensors))
 
 
-def _applied(function: Any, operator: Operator, *tensors: Tensor | None) -> Tensor:
+def _applied(function: Any, operator: Operator[Any], *tensors: Tensor | None) -> Tensor:
     result: Tensor = function.apply(operator.to(_device_of(*tensors)), *tensors)
     return result
 
