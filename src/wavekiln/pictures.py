@@ -13,7 +13,7 @@ FORMATS = ("png", "svg", "pdf")
 
 
 def new_figure(width: float, height: float) -> "Figure":
-    """In inches."""
+    """Makes an empty figure, whose size is given in inches."""
     try:
         from matplotlib.figure import Figure
     except ImportError:

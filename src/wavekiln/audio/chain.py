@@ -45,7 +45,7 @@ class Chain:
         self.frames_per_own_frame = rate / (model.sample_rate or rate)
 
     def process(self, block: Samples) -> Samples:
-        """Both are [frames, channels]."""
+        """Takes and returns a block of [frames, channels]."""
         block = self.to_model(block)
         if not len(block):
             return np.empty((0, self.outputs), np.float32)

@@ -14,7 +14,7 @@ MOST_DECIBELS = 200.0
 
 @dataclass(frozen=True)
 class Gains:
-    """In decibels, before and after the model."""
+    """The gains before and after the model, in decibels."""
 
     input: float = 0.0
     output: float = 0.0

@@ -78,7 +78,7 @@ class Manifest:
 
     @property
     def targets(self) -> list[str]:
-        """The best first."""
+        """The targets of all variants, with the fastest first."""
         return list(dict.fromkeys(x.target for x in self.variants)) or [self.target]
 
     @property
@@ -86,7 +86,7 @@ class Manifest:
         return max((len(x.report.kernels) for x in self.variants), default=len(self.report.kernels))
 
     def of_variant(self, number: int) -> "Manifest":
-        """As if the bundle held no other."""
+        """Returns the manifest that the bundle would have with only this variant."""
         if not self.variants:
             return self
         own = self.variants[number]
@@ -101,7 +101,7 @@ class Manifest:
 
     @property
     def sound_latency(self) -> int:
-        """Of `process`, which also waits for a hop to fill."""
+        """The latency of `process` in frames, including the wait for a hop to fill."""
         return (self.outputs[0].delay or 0) - self.lead + (self.hop or 1) - 1
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def open_bundle(path: Path, flags: ModelFlags, is_profiled: bool = False) -> "Bundle":
-    """Needs no C compiler."""
+    """Reads or generates the bundle, which needs no C compiler."""
     if path.is_dir():
         from wavekiln.bundle import read_bundle
 

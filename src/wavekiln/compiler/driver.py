@@ -100,7 +100,7 @@ def make_model(source: Any, options: Options, progress: Progress | None = None) 
 
 
 def make_bundle(source: Any, options: Options, progress: Progress | None = None) -> Bundle:
-    """Needs no C compiler, unless the options insist on the size of the code."""
+    """Compiles a source to C. Only measuring the code's size needs a C compiler."""
     report = progress or ignore_progress
     with naming_the_file(source):
         bundle = _cached_bundle(source, options, report)
@@ -117,19 +117,19 @@ def _cached_bundle(source: Any, options: Options, report: Progress) -> Bundle:
     jobs = import_jobs(source, options)
     report("generating C", 0.1)
     bundle = _bundle_jobs(jobs)
-    if key and all(_is_told_by_its_file(network) for network, _ in jobs):
+    if key and all(_is_cacheable_by_file(network) for network, _ in jobs):
         store_bytes("bundles", key, pickle.dumps(bundle))
     return bundle
 
 
-def _is_told_by_its_file(network: Network) -> bool:
+def _is_cacheable_by_file(network: Network) -> bool:
     """A file says nothing of how its custom operators are defined."""
     is_custom = any(isinstance(x.primitive, PackedCall) for x in network.graph.all_nodes())
     return network.is_self_contained and not is_custom
 
 
 def bundle_network(network: Network, options: Options) -> Bundle:
-    """With one variant."""
+    """Compiles an imported network to a bundle with a single variant."""
     return _bundle_jobs([Job.of(network, options)])
 
 

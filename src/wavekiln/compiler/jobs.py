@@ -21,7 +21,7 @@ class Job(NamedTuple):
 
     @staticmethod
     def of(network: Network, options: Options) -> "Job":
-        """With the search for zero blocks settled."""
+        """Makes a job whose options say for certain whether to look for zero blocks."""
         may_skip = not network.has_swappable_weights if options.sparse is None else options.sparse
         is_sparse = may_skip and any(map(_is_pruned, parameter_origins(network.graph)))
         return Job(network, replace(options, sparse=is_sparse))
@@ -41,7 +41,7 @@ def import_jobs(source: Any, options: Options) -> list[Job]:
 
 
 def parameter_origins(graph: Graph) -> dict[Parameter, str]:
-    """In order of use."""
+    """Maps each parameter to its source node's name, in order of use."""
     origins: dict[Parameter, str] = {}
     for node in graph.all_nodes():
         if isinstance(node.primitive, Parameter):

@@ -50,7 +50,7 @@ class Options:
     shares_weights: bool = False
 
     def each(self) -> list["Options"]:
-        """Those of each variant alone."""
+        """Returns the options of each variant on its own."""
         return [
             replace(
                 self,

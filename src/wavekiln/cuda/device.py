@@ -64,7 +64,7 @@ class Device(Protocol):
 
 
 def gpu_index(device: object) -> int | None:
-    """None for the processor."""
+    """Returns the number of the GPU that `device` names, or None for the processor."""
     if str(device) == "cpu":
         return None
     if match := re.fullmatch(r"cuda(?::([0-9]{1,4}))?", str(device)):

@@ -20,7 +20,7 @@ from wavekiln.symbolic import substitute
 
 
 @dataclass(frozen=True)
-class Layer:
+class LayerCost:
     name: str
     multiply_adds: int  # per run or block, zeros too; an open dim counts at a typical size
     weights: int  # one that several layers share counts for the first
@@ -43,7 +43,7 @@ class Stay:
 
 @dataclass(frozen=True)
 class Anatomy:
-    layers: list[Layer]  # in the order in which they run
+    layers: list[LayerCost]  # in the order in which they run
     steps: int
     stays: list[Stay]  # in the arena
     state: list[Stay]
@@ -65,7 +65,7 @@ def dissect(source: Any, options: Options) -> Anatomy:
     )
 
 
-def _layers(entry: Entry) -> list[Layer]:
+def _layers(entry: Entry) -> list[LayerCost]:
     clock = entry.clock
     full_block = {clock.hops: int(clock.hops.high)} if clock else {}
     work: Counter[str] = Counter()
@@ -88,7 +88,7 @@ def _layers(entry: Entry) -> list[Layer]:
             memory[name] = max(memory[name], primitive.keep * clock.hop // primitive.rate)
     delays = dict(clock.delays) if clock else {}
     # A layer that works ahead on padding has a delay below zero, and nobody waits for it.
-    return [Layer(x, work[x], weights[x], max(delays.get(x, 0), 0), memory[x]) for x in work]
+    return [LayerCost(x, work[x], weights[x], max(delays.get(x, 0), 0), memory[x]) for x in work]
 
 
 def _stay(buffer: Buffer, plan: MemoryPlan, timeline: Timeline) -> Stay:

@@ -24,7 +24,7 @@ def cache_usage() -> CacheUsage:
 
 
 def clear_cache() -> CacheUsage:
-    """Returns what was there."""
+    """Empties the cache, and returns what it held."""
     usage = cache_usage()
     for path, _ in list(own_files(cache_folder())):
         path.unlink(missing_ok=True)

@@ -86,7 +86,7 @@ def time_kernels(
 def _repeatable_call(
     manifest: Manifest, instance: Instance, feeds: Feeds
 ) -> tuple[Callable[[], object], Manifest]:
-    """With the manifest of the variant that it runs."""
+    """Returns a call to time, and the manifest of the variant that it runs."""
     tensors = checked_feeds(manifest, feeds)
     if manifest.block:
         if frame_count(manifest, tensors) < manifest.block:

@@ -112,7 +112,7 @@ def _description(effect: Effect, uri: str) -> str:
 
 
 def _ports(effect: Effect) -> Iterator[list[str]]:
-    """In the order of c/model_lv2.c."""
+    """Describes each port, in the order that c/model_lv2.c expects."""
     taken = {"latency"}
     for side, count in (("In", effect.input_channels), ("Out", effect.output_channels)):
         for channel in range(count):

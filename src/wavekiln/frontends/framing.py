@@ -55,7 +55,7 @@ class Stft:
 
     @property
     def result_size(self) -> int:
-        """Of an output that is sound."""
+        """How many values one frame of a sound output holds."""
         return self.frame_size
 
     def cut(self, signal: Traced) -> Traced:
@@ -95,7 +95,7 @@ class Context:
 
     @property
     def result_size(self) -> int:
-        """Of an output that is sound."""
+        """How many values one frame of a sound output holds."""
         return self.hop
 
     def cut(self, signal: Traced) -> Traced:

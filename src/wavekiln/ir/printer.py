@@ -74,7 +74,7 @@ class _Printer:
         return self.texts[attribute]
 
     def renamed(self, dim: Expression) -> Expression:
-        """With a different name for each symbol."""
+        """Returns the dim with a distinct name for each of its symbols."""
         for symbol in symbols_in(dim):
             if symbol not in self.symbols:
                 count = self.namesakes[symbol.name]

@@ -49,5 +49,5 @@ def assume(topic: Hashable, failure: Dim) -> None:
 
 
 def differ(a: Dim, b: Dim) -> Dim:
-    """1 or 0."""
+    """Returns 1 where the dims differ, and 0 where they are equal."""
     return dim_min(dim_max(a - b, b - a), 1)

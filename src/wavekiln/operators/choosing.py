@@ -49,6 +49,6 @@ def _running_sums(rows: Traced, length: int) -> Traced:
 
 
 def _first_above(sums: Traced, target: Traced) -> Traced:
-    """If rounding leaves none, the last that adds anything."""
+    """Finds the first sum above `target` or, if rounding leaves none, the last that grows."""
     is_passed = (sums <= target) & (sums < sums[:, -1:])
     return reduce("add", where(is_passed, constant(1, np.float32), 0), -1).astype(np.int64)

@@ -11,7 +11,7 @@ from wavekiln.operators.traced import Traced
 
 
 def det(x: Traced) -> Traced:
-    """Of the square matrices on the last two axes."""
+    """Returns the determinants of the square matrices on the last two axes."""
     if x.ndim < 2:
         raise ModelError(f"a determinant needs a matrix, not the shape {x.shape}")
     size = x.shape[-2]

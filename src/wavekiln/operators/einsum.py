@@ -17,7 +17,7 @@ Term: TypeAlias = list[str | int]
 
 
 def einsum(equation: str, *operands: Traced) -> Traced:
-    """As NumPy's."""
+    """Evaluates an equation by the rules of `numpy.einsum`."""
     terms, wanted = _parse(equation, [operand.ndim for operand in operands])
     result, labels = _simplified(operands[0], terms[0], set(wanted).union(*terms[1:]))
     for place in range(1, len(operands)):

@@ -39,7 +39,7 @@ def rms_norm(x: Traced, axis: Axes, epsilon: float) -> Traced:
 
 
 def lp_normalize(x: Traced, axis: Axes, p: int) -> Traced:
-    """To a norm of one; zeros stay zeros."""
+    """Scales to a norm of one; zeros stay zeros."""
     if p not in (1, 2):
         raise ModelError(f"a normalisation takes the norm 1 or 2, not {p}")
     wide = widened(x)
@@ -70,7 +70,7 @@ def group_standardize(x: Traced, groups: int, epsilon: float) -> Traced:
 
 
 def local_response_norm(x: Traced, size: int, alpha: float, beta: float, bias: float) -> Traced:
-    """By the energy of `size` neighbouring channels."""
+    """Normalises by the energy of `size` neighbouring channels."""
     wide = widened(x)
     squares = pad_axis(wide * wide, 1, (size - 1) // 2, size // 2)
     energy = reduce("add", windows(squares, 1, size), -1)

@@ -40,7 +40,7 @@ def contract(a: Traced, a_labels: Labels, b: Traced, b_labels: Labels, result: L
 
 
 def matmul(a: Traced, b: Traced) -> Traced:
-    """As NumPy's."""
+    """Multiplies matrices by the rules of `numpy.matmul`."""
     if not a.ndim or not b.ndim:
         raise ModelError("a matrix product cannot take a scalar")
     inner = (a.shape[-1], b.shape[-min(b.ndim, 2)])

@@ -39,7 +39,7 @@ def seed_at(seed: Seed, position: Traced) -> Traced:
 
 
 def _mixed(state: Traced) -> Traced:
-    """Zero stays zero."""
+    """Scrambles the bits of each state. Zero stays zero."""
     state = (state ^ (state >> 30)) * MULTIPLIERS[0]
     state = (state ^ (state >> 27)) * MULTIPLIERS[1]
     return state ^ (state >> 31)
@@ -50,7 +50,7 @@ def _state(seed: Seed) -> Traced:
 
 
 def random_bits(shape: Sequence[Dim], seed: Seed) -> Traced:
-    """Uniform uint64."""
+    """Draws uniformly distributed uint64 values."""
     state = _state(seed) + _mixed(apply(CallCount()) * INCREMENT)
     for length in shape:
         state = seed_at(state[..., None], iota(length))
@@ -58,7 +58,7 @@ def random_bits(shape: Sequence[Dim], seed: Seed) -> Traced:
 
 
 def uniform(shape: Sequence[Dim], seed: Seed, dtype: DTypeLike = np.float32) -> Traced:
-    """In [0, 1)."""
+    """Draws uniformly from [0, 1)."""
     _check_real(dtype)
     digits = np.finfo(supported_dtype(dtype)).nmant + 1
     return (random_bits(shape, seed) >> (64 - digits)).astype(dtype) * 2.0**-digits

@@ -85,6 +85,6 @@ def upsample(x: Traced, axis: int, offsets: Sequence[float], kernel: Kernel) -> 
 
 
 def _samples(x: Traced, axis: int, places: Traced) -> Traced:
-    """[places..., the other axes...]."""
+    """Returns the samples at `places`, as [places..., the other axes...]."""
     indices = clip(places, 0, x.shape[axis] - 1).astype(np.int64)
     return apply(Gather(), moveaxis(x, axis, 0), indices)

@@ -62,7 +62,7 @@ def to_dims(x: Traced) -> Shape:
 
 
 def to_dim(x: Traced) -> Dim:
-    """Of a tensor that holds one integer."""
+    """Turns a tensor that holds one integer into a dim."""
     return to_dims(x.reshape(()))[0]
 
 

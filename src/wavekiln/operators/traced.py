@@ -123,7 +123,7 @@ class Traced:
         return self if is_whole else apply(Slice(axis, start, count, step), self)
 
     def __getitem__(self, key: Key | tuple[Key, ...]) -> Traced:
-        """As NumPy's, except that a mask has one axis."""
+        """Indexes as NumPy does, except that a mask has one axis."""
         keys: list[Any] = list(key) if isinstance(key, tuple) else [key]
         if any(isinstance(item, Traced | np.ndarray | list) for item in keys):
             return METHODS["index_with_arrays"](self, keys)

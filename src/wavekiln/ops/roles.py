@@ -4,7 +4,7 @@ import enum
 
 
 class Role(enum.IntEnum):
-    """Numbered as in native/operator.h."""
+    """What an operator does with an argument. The numbers are those of native/operator.h."""
 
     ARRAY = 0  # its dtype and rank; or a Python number, of which only the kind counts
     ARRAYS = 1  # a sequence of those

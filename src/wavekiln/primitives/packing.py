@@ -26,7 +26,7 @@ class Pack(Primitive):
 
     @staticmethod
     def of(pattern: Pattern, widths: Sequence[int] = (), inner: Sequence[int] = ()) -> "Pack":
-        """Without widths, it is just the view."""
+        """Packs the pattern's view. Without widths, the elements keep the view's order."""
         view = cast(Any, pattern)  # its entries are integers
         return Pack(
             view.dims, view.strides, view.offset, tuple(widths or [1] * view.rank), tuple(inner)

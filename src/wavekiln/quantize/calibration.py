@@ -18,7 +18,7 @@ Ranges = dict[str, tuple[float, float]]
 
 
 def observed_ranges(runs: Runs, names: Sequence[str]) -> Ranges:
-    """Each includes zero."""
+    """Returns the range of each named tensor over the runs, widened to include zero."""
     ranges = dict.fromkeys(names, (0.0, 0.0))
     for sample, results in runs:
         for name, (low, high) in ranges.items():

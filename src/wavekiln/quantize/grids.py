@@ -6,7 +6,7 @@ import numpy as np
 
 from wavekiln.errors import ModelError
 from wavekiln.ir import Array
-from wavekiln.quantize.layers import Layer
+from wavekiln.quantize.layers import QuantizableLayer
 
 STEPS = 255
 LARGEST_BIAS = 2**30  # leaves half of an int32 for the sum
@@ -43,7 +43,9 @@ class Integers:
     scales: Array  # per output channel
 
 
-def quantized_weights(layer: Layer, source: Grid, bits: int) -> tuple[Integers, Integers | None]:
+def quantized_weights(
+    layer: QuantizableLayer, source: Grid, bits: int
+) -> tuple[Integers, Integers | None]:
     """Symmetric int8 weights, and the int32 bias in units of the sum."""
     if not all(np.isfinite(x).all() for x in (layer.weight, layer.bias) if x is not None):
         raise ModelError(f"the layer of {layer.name!r} has weights that are not finite")

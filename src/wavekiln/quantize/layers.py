@@ -13,7 +13,7 @@ PRODUCTS = ("Conv", "Gemm", "MatMul")
 
 
 @dataclass(eq=False)
-class Layer:
+class QuantizableLayer:
     """A product of an activation and stored float32 weights."""
 
     node: NodeProto
@@ -32,7 +32,7 @@ class Layer:
         return values.reshape(-1, *[1] * (self.weight.ndim - 1 - self.axis))
 
 
-def find_layer(draft: Draft, node: NodeProto) -> Layer | None:
+def find_layer(draft: Draft, node: NodeProto) -> QuantizableLayer | None:
     if kind_of(node) not in PRODUCTS or draft.is_constant(node.input[0]):
         return None
     weight = draft.constant(node.input[1])
@@ -41,7 +41,7 @@ def find_layer(draft: Draft, node: NodeProto) -> Layer | None:
     layout = weight_layout(node, 1, weight.ndim)
     if layout is None or (not layout.is_convolution and weight.ndim != 2):
         return None
-    layer = Layer(node, node.input[1], weight, layout.output_axis, None, node.output[0])
+    layer = QuantizableLayer(node, node.input[1], weight, layout.output_axis, None, node.output[0])
     if bias_name := input_at(node, 2):
         bias = _channel_values(layer, draft.constant(bias_name), 0)
         if bias is None:
@@ -51,7 +51,7 @@ def find_layer(draft: Draft, node: NodeProto) -> Layer | None:
     return layer
 
 
-def absorb_followers(draft: Draft, layer: Layer) -> list[NodeProto]:
+def absorb_followers(draft: Draft, layer: QuantizableLayer) -> list[NodeProto]:
     """Folds in batch normalisation, and constant factors and terms. Returns their nodes."""
     absorbed = []
     while (node := draft.only_reader(layer.result)) and (affine := _affine(draft, layer, node)):
@@ -63,7 +63,7 @@ def absorb_followers(draft: Draft, layer: Layer) -> list[NodeProto]:
     return absorbed
 
 
-def _affine(draft: Draft, layer: Layer, node: NodeProto) -> tuple[Array, Array] | None:
+def _affine(draft: Draft, layer: QuantizableLayer, node: NodeProto) -> tuple[Array, Array] | None:
     """The node as a factor and a term for each channel."""
     kind = kind_of(node)
     if kind in ("Add", "Mul"):
@@ -83,7 +83,7 @@ def _affine(draft: Draft, layer: Layer, node: NodeProto) -> tuple[Array, Array] 
     return factor, shift - mean * factor
 
 
-def _channel_values(layer: Layer, array: Array | None, axes_after: int) -> Array | None:
+def _channel_values(layer: QuantizableLayer, array: Array | None, axes_after: int) -> Array | None:
     """One per channel, if the array varies along no other axis and adds none to the result."""
     rank = 1 if kind_of(layer.node) == "MatMul" else layer.weight.ndim
     if array is None or array.ndim > rank:

@@ -10,7 +10,7 @@ from onnx import NodeProto
 from wavekiln.errors import InputError, UnsupportedError
 from wavekiln.frontends.onnx.layers import kind_of
 from wavekiln.quantize.editing import Draft, input_at
-from wavekiln.quantize.layers import PRODUCTS, Layer, absorb_followers, find_layer
+from wavekiln.quantize.layers import PRODUCTS, QuantizableLayer, absorb_followers, find_layer
 
 # These only pick and move numbers, so the result keeps the grid of the input.
 MOVING = (
@@ -36,7 +36,7 @@ class Unit:
     node: NodeProto
     sources: tuple[str, ...]
     result: str  # after the clamp
-    layer: Layer | None = None
+    layer: QuantizableLayer | None = None
     clamp: Clamp | None = None
 
     @property
@@ -84,7 +84,7 @@ def make_plan(draft: Draft, skip: Iterable[str]) -> Plan:
     return Plan(units, list(absorbed.values()), left)
 
 
-def _chosen_layers(draft: Draft, skip: list[str]) -> list[Layer]:
+def _chosen_layers(draft: Draft, skip: list[str]) -> list[QuantizableLayer]:
     layers = [layer for node in draft.nodes if (layer := find_layer(draft, node))]
     if not layers:
         raise UnsupportedError(
@@ -98,7 +98,7 @@ def _chosen_layers(draft: Draft, skip: list[str]) -> list[Layer]:
     raise InputError("every layer is skipped, so there is nothing to quantise")
 
 
-def _matches(layer: Layer, pattern: str) -> bool:
+def _matches(layer: QuantizableLayer, pattern: str) -> bool:
     plain = pattern.replace("[", "[[]").replace("?", "[?]")  # only * is special
     return any(name and fnmatchcase(name, plain) for name in (layer.name, layer.node.name))
 

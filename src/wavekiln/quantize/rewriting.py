@@ -9,7 +9,7 @@ import onnx
 from wavekiln.frontends.onnx.layers import kind_of
 from wavekiln.quantize.editing import Draft
 from wavekiln.quantize.grids import Grid, Integers, quantized_weights
-from wavekiln.quantize.layers import Layer
+from wavekiln.quantize.layers import QuantizableLayer
 from wavekiln.quantize.planning import Plan, Unit
 
 
@@ -58,7 +58,7 @@ class _Writer:
             self._round(name, self.rounded[name], self.grids[name])
         return self.rounded[name]
 
-    def _write_layer(self, layer: Layer, source: Grid) -> str:
+    def _write_layer(self, layer: QuantizableLayer, source: Grid) -> str:
         node, product = layer.node, str(layer.node.output[0])
         weights, bias = quantized_weights(layer, source, self.weight_bits)
         node.input[1:] = [self._dequantized(weights, layer.name, layer.axis)]

@@ -53,7 +53,7 @@ class EdgeBias(Operator[EdgeBiasBackend]):
         self._cpu = CpuEdgeBias(self.group_of, self.groups, channels_last)
 
     def fprop(self, x: Any, gain: Any, bias: Any) -> Result:
-        """In the dtype of `x`."""
+        """Returns `x` with its edges corrected, in the dtype of `x`."""
         backend, (x, gain, bias) = self._backend_for(x=x, gain=gain, bias=bias)
         x = self._signal("x", x)
         gain, bias = self._parameter("gain", gain, x), self._parameter("bias", bias, x)

@@ -25,7 +25,7 @@ class Layout:
 
     @cached_property
     def sizes(self) -> Array:
-        """[blocks, 2]"""
+        """Each block's counts of rows and columns, as [blocks, 2]."""
         return np.array([list(map(len, self.rows)), list(map(len, self.columns))], np.int64).T
 
     @cached_property

@@ -56,7 +56,7 @@ class BlockSparseMatMul(Operator[GatedProductBackend]):
         return row, column
 
     def fprop(self, weights: Any, x: Any, gate: Any = None) -> Result:
-        """In the dtype of `x`. A `gate` scales each block, and skips those where it is zero."""
+        """The product, in the dtype of `x`. A `gate` scales each block; a zero skips it."""
         backend, (weights, x, gate) = self._backend_for(weights=weights, x=x, gate=gate)
         x = self._signal("x", x, self.input_features)
         return backend.fprop(self._weights(weights), x, self._gate(gate))

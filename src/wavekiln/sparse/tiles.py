@@ -81,7 +81,7 @@ class Tiling:
         return self._tiles_of(is_kept[self._slat_cells[:, 0]])
 
     def _cells_of(self, block: int) -> Array:
-        """[targets, sources], in cells."""
+        """Returns the numbers of the block's cells, as [targets, sources]."""
         layout = self.layout
         if layout.is_uniform:
             return np.array([[block]])

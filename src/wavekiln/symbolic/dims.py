@@ -189,7 +189,7 @@ def with_dim(shape: Shape, axis: int, dim: Dim) -> Shape:
 
 
 def ceil_divide(dividend: Dim, divisor: Dim) -> Dim:
-    """For a positive divisor."""
+    """Divides and rounds up. The divisor must be positive."""
     return (dividend + divisor - 1) // divisor
 
 

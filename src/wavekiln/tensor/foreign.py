@@ -52,7 +52,7 @@ def shared_array(source: Any) -> NDArray[Any]:
 
 
 def pattern_of(array: NDArray[Any]) -> Pattern:
-    """With the array's first element at index 0."""
+    """Returns the array's pattern, with its first element at index 0."""
     if array.size == 0:
         return Pattern.dense(array.shape)
     byte_strides = Pattern(array.shape, array.strides).concrete.strides

@@ -112,7 +112,7 @@ class _Basis:
 
 
 def _plus(vector: Vector, count: int, other: Vector) -> Vector:
-    """As long as the shorter of the two."""
+    """Returns `vector + count * other`, cut to the shorter of the two."""
     return [a + count * b for a, b in zip(vector, other, strict=False)]
 
 

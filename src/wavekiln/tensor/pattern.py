@@ -146,13 +146,13 @@ class Pattern:
         return Pattern(dims, self.strides, self.offset)
 
     def extended(self, dims: Sequence[Dim], strides: Sequence[Dim]) -> Pattern:
-        """With further axes at the end."""
+        """Returns the pattern with further axes at the end."""
         return Pattern((*self.dims, *dims), (*self.strides, *strides), self.offset)
 
     # Views that check their arguments, as far as those are integers
 
     def transpose(self, first: int, second: int) -> Pattern:
-        """With two axes swapped."""
+        """Returns the pattern with two axes swapped."""
         first, second = self._axis(first), self._axis(second)
         order = list(range(self.rank))
         order[first], order[second] = second, first

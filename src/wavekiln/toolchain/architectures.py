@@ -8,7 +8,7 @@ STARTUP = Path(__file__).with_name("startup")
 
 class Architecture(NamedTuple):
     flags: tuple[str, ...]
-    """Those that make `zig cc` compile for it."""
+    """The flags that make `zig cc` compile for this architecture."""
     link: tuple[str, ...]
     """Arguments to `zig`. A bare linker spares zig from building its own libraries."""
     system: str

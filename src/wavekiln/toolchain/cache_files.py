@@ -22,7 +22,7 @@ _allowances: dict[Path, int] = {}
 
 
 def size_limit() -> int:
-    """In bytes."""
+    """Returns the size in bytes to which the cache is trimmed."""
     text = os.environ.get("WAVEKILN_CACHE_MIB") or str(DEFAULT_MEBIBYTES)
     if not text.isdecimal():
         raise ToolchainError(f"WAVEKILN_CACHE_MIB must be a whole number, not {text!r}")

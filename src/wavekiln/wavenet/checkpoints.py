@@ -19,7 +19,7 @@ from wavekiln.wavenet.state_files import float_arrays, read_state
 TRANSLATION_STRIDE, TRANSLATION_CLASSES = 800, 256
 
 
-class Layer(NamedTuple):
+class WeightAndBias(NamedTuple):
     weight: Array
     bias: Array
 
@@ -30,9 +30,9 @@ class Checkpoint:
     weights: dict[str, Array]  # as `WaveNet` takes them
     max_dilation: int
     stride: int  # samples per frame of features
-    cond: Layer  # [L, 2R, C] and [L, 2R]
-    final: Layer | None = None  # [S, C] and [S]
-    upsample: Layer | None = None  # [C, C, window] and [C]
+    cond: WeightAndBias  # [L, 2R, C] and [L, 2R]
+    final: WeightAndBias | None = None  # [S, C] and [S]
+    upsample: WeightAndBias | None = None  # [C, C, window] and [C]
     mel: LogMel | None = None  # how the features were made, if the file says
 
     @property
@@ -111,14 +111,18 @@ class _State:
         self.taken.add(name)
         return array
 
-    def conv(self, module: str, outputs: int | str, inputs: int | str, taps: int = 1) -> Layer:
+    def conv(
+        self, module: str, outputs: int | str, inputs: int | str, taps: int = 1
+    ) -> WeightAndBias:
         weight = self.take(f"{module}.weight", outputs, inputs, taps)
         bias = self.take(f"{module}.bias", len(weight))
-        return Layer(weight if taps > 1 else weight[..., 0], bias)
+        return WeightAndBias(weight if taps > 1 else weight[..., 0], bias)
 
-    def stack(self, pattern: str, depth: int, outputs: int, inputs: int, taps: int = 1) -> Layer:
+    def stack(
+        self, pattern: str, depth: int, outputs: int, inputs: int, taps: int = 1
+    ) -> WeightAndBias:
         layers = [self.conv(pattern.format(n), outputs, inputs, taps) for n in range(depth)]
-        return Layer(*map(np.stack, zip(*layers, strict=True)))
+        return WeightAndBias(*map(np.stack, zip(*layers, strict=True)))
 
     def check_all_taken(self) -> None:
         if spare := sorted(set(self.arrays) - self.taken):
@@ -131,7 +135,7 @@ def _vocoder(state: _State, depth: int, max_dilation: int, stride: int) -> Check
     classes, residual = embedding.shape
     skip = len(state.take("skip_layers.0.conv.weight", "S", residual, 1))
     features = len(state.take("upsample.weight", "C", "C", "window"))
-    upsample = Layer(
+    upsample = WeightAndBias(
         state.take("upsample.weight", features, features, "window"),
         state.take("upsample.bias", features),
     )
@@ -154,7 +158,7 @@ def _vocoder(state: _State, depth: int, max_dilation: int, stride: int) -> Check
         "Wend": state.take("conv_end.conv.weight", classes, classes, 1)[..., 0],
         "Bend": np.zeros(classes, np.float32),
     }
-    cond = Layer(cond.weight.reshape(depth, -1, features), cond.bias.reshape(depth, -1))
+    cond = WeightAndBias(cond.weight.reshape(depth, -1, features), cond.bias.reshape(depth, -1))
     return Checkpoint("vocoder", weights, max_dilation, stride, cond, upsample=upsample)
 
 
@@ -184,7 +188,9 @@ def _translation(state: _State, depth: int, max_dilation: int, stride: int) -> C
     return Checkpoint("translation", weights, max_dilation, stride, cond, final)
 
 
-def _gated_layers(dilated: Layer, residual: Layer, skip: Layer) -> dict[str, Array]:
+def _gated_layers(
+    dilated: WeightAndBias, residual: WeightAndBias, skip: WeightAndBias
+) -> dict[str, Array]:
     return {
         "Wprev": dilated.weight[..., 0],
         "Wcur": dilated.weight[..., 1],

@@ -72,7 +72,7 @@ class Conditioner:
 
 
 def checked_features(features: ArrayLike, batch: int, bands: int) -> Array:
-    """As [batch, bands, frames], and not copied."""
+    """Returns the features as [batch, bands, frames], without a copy."""
     array = as_array("features", features)
     batched = array[None] if array.ndim == 2 else array
     if batched.ndim != 3 or batched.shape[:2] != (batch, bands):

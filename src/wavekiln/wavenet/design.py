@@ -29,11 +29,11 @@ class Design:
 
     @property
     def multiply_adds(self) -> int:
-        """For one sample of one stream."""
+        """The multiply-adds for one sample of one stream."""
         return sum(array.size for name, array in self.weights.items() if name.startswith("W"))
 
     def recorded_shape(self, name: str) -> tuple[int, ...]:
-        """Of one step."""
+        """Returns the shape of what one step records under `name`."""
         sizes = self.sizes
         if name in ("logits", "probabilities"):
             return (self.batch, sizes.classes)

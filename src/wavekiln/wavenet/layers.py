@@ -61,7 +61,7 @@ class Layers:
         return Chain(inputs, gates, x)
 
     def start_skip(self, embedded: Traced) -> Traced:
-        """With the biases of all layers."""
+        """Returns the first value of the skip sum, which holds the biases of all layers."""
         return self._initial(embedded, reduce("add", self.weights["Bskip"], 0))
 
     def add_skips(self, skip: Traced, layers: range, gates: list[Traced]) -> Traced:

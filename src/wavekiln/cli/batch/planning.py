@@ -111,7 +111,7 @@ def _files_in(top: Path, left_out: Path | None = None) -> Iterator[Path]:
 
 
 def _is_model(path: Path) -> bool:
-    """Of JSON files, only RTNeural's."""
+    """Whether the file is a model. Among JSON files, only RTNeural's count."""
     if path.suffix.lower() != ".json":
         return path.suffix.lower() in MODEL_SUFFIXES
     try:

@@ -55,7 +55,7 @@ class Edges:
     def gradients(
         self, queue: Queue, dy: AnyArray, x: AnyArray, gain: AnyArray
     ) -> list[DeviceArray]:
-        """Of the gain and of the bias."""
+        """Returns the gradients of the gain and of the bias."""
         real, operands = _widened(queue, x, dy, gain)
         results = queue.empty(gain.shape, real), queue.empty(gain.shape, real)
         arguments = *self._sizes(x), *self._members, *operands[:2], *results

@@ -6,7 +6,7 @@ from wavekiln.errors import ModelError, UnsupportedError
 from wavekiln.frontends.documents import limits
 from wavekiln.frontends.documents.fields import Field
 from wavekiln.frontends.nam.parts import Conv
-from wavekiln.frontends.nam.wavenet import Film, Layer, Stack, WaveNet, film_widths
+from wavekiln.frontends.nam.wavenet import Film, ResidualLayer, Stack, WaveNet, film_widths
 
 
 def slimmed(model: WaveNet, config: Field, size: float) -> WaveNet:
@@ -75,7 +75,9 @@ def _slimmed_stack(stack: Stack, inputs: int, channels: int, outputs: int) -> St
     )
 
 
-def _slimmed_layer(layer: Layer, channels: int, bottleneck: int, skips: int) -> Layer:
+def _slimmed_layer(
+    layer: ResidualLayer, channels: int, bottleneck: int, skips: int
+) -> ResidualLayer:
     """Doubled outputs keep their leading rows too, not the leading rows of each half."""
     condition, convolved = layer.mix.inputs, bottleneck * (2 if layer.gate else 1)
     widths = film_widths(channels, condition, convolved, bottleneck, skips)

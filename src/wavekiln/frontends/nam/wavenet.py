@@ -32,7 +32,7 @@ class Gate:
 
 
 @dataclass(frozen=True)
-class Layer:
+class ResidualLayer:
     dilated: Conv
     mix: Conv
     activation: Activation
@@ -68,7 +68,7 @@ class Layer:
 @dataclass(frozen=True)
 class Stack:
     entry: Conv
-    layers: tuple[Layer, ...]
+    layers: tuple[ResidualLayer, ...]
     exit: Conv
     bottleneck: int
 

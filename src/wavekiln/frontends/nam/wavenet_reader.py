@@ -5,7 +5,7 @@ from wavekiln.frontends.documents import limits
 from wavekiln.frontends.documents.fields import Field
 from wavekiln.frontends.nam.activations import Activation, read_activation
 from wavekiln.frontends.nam.parts import Conv, Model, Ports, read_conv, total_lookback
-from wavekiln.frontends.nam.wavenet import Film, Gate, Layer, Stack, WaveNet, film_widths
+from wavekiln.frontends.nam.wavenet import Film, Gate, ResidualLayer, Stack, WaveNet, film_widths
 from wavekiln.frontends.nam.weights import Weights
 
 
@@ -90,7 +90,9 @@ class _StackReader:
             for name, field in zip(names, secondary.per_layer(count), strict=True)
         ]
 
-    def _layer(self, taps: Field, dilation: Field, activation: Field, gate: Gate | None) -> Layer:
+    def _layer(
+        self, taps: Field, dilation: Field, activation: Field, gate: Gate | None
+    ) -> ResidualLayer:
         section, weights, bottleneck = self.section, self.weights, self.bottleneck
         convolved = bottleneck * (2 if gate else 1)
         dilated = read_conv(
@@ -110,7 +112,7 @@ class _StackReader:
         if self.has_skip:
             skip = read_conv(weights, bottleneck, self.skips, groups=self.skip["groups"])
         function = read_activation(activation, bottleneck)
-        return Layer(dilated, mix, function, gate, residual, skip, self._films(convolved))
+        return ResidualLayer(dilated, mix, function, gate, residual, skip, self._films(convolved))
 
     def _films(self, convolved: int) -> dict[str, Film]:
         widths = film_widths(self.channels, self.condition, convolved, self.bottleneck, self.skips)

@@ -9,7 +9,7 @@ from wavekiln.impostors import impostor
 
 
 def read_model(path: Path) -> onnx.ModelProto:
-    """Without its external data."""
+    """Parses an ONNX file, without loading its external data."""
     try:
         content = path.read_bytes()
     except OSError as error:

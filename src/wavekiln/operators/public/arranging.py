@@ -120,7 +120,7 @@ def take(a: Traced, indices: Traced, axis: int | None = None) -> Traced:
 
 
 def argsort(a: Traced, axis: int | None = -1) -> Traced:
-    """Stable. NaN comes last."""
+    """Returns the indices of a stable sort, in which NaN comes last."""
     return sorting.argsort(ravel(a) if axis is None else a, axis or 0)
 
 

@@ -46,7 +46,7 @@ def crop(image: Traced, corner: Traced, size: Sequence[Dim]) -> Traced:
 
 
 def resize_linear(image: Traced, size: Sequence[Dim]) -> Traced:
-    """To `size`, (height, width). Shrinking does not blur first."""
+    """Resizes linearly to `size`, (height, width). Shrinking does not blur first."""
     images.check_image(image)
     rows, columns = (
         (iota(new) + 0.5) * old / lift(new, np.float64) - 0.5
@@ -76,7 +76,7 @@ def warp_perspective(
     fill: Operand = 0,
     inverse: bool = False,
 ) -> Traced:
-    """As `warp_affine`, with a matrix of 3 by 3."""
+    """Warps as `warp_affine` does, but with a matrix of 3 by 3."""
     return _warp(image, _matrix(matrix, 3), size, _fill(border, fill), inverse, is_projective=True)
 
 

@@ -42,7 +42,7 @@ class ExportedTiles(torch.nn.Module):
             self.register_buffer(name, torch.from_numpy(table.flatten()), persistent=False)
 
     def weights(self, weight: Tensor, gain: Tensor | None) -> Tensor:
-        """[tiles, rows, columns, taps]"""
+        """Returns the weights as [tiles, rows, columns, taps]."""
         layout = self.tiling.layout
         if self.normalizer:
             weight = self._normalized(self.normalizer, weight, gain)
@@ -56,7 +56,7 @@ class ExportedTiles(torch.nn.Module):
         return _with_spare(x, axis, self.tiling.has_spares).index_select(axis, self.sources)
 
     def add_up(self, parts: Tensor, axis: int) -> Tensor:
-        """From the channels that the tiles write, the layer's."""
+        """Sums the channels that the tiles write into the layer's output channels."""
         if self.tiling.is_in_order:
             return parts
         terms = _with_spare(parts, axis, self.has_spare_terms).index_select(axis, self.terms)

@@ -63,7 +63,7 @@ class PrunedLayer:
         return 1 - float(self.channel_mask().mean())
 
     def channel_mask(self) -> Array:
-        """[groups, outputs, inputs]"""
+        """Returns the mask as [groups, outputs, inputs]."""
         whole = self.kept.repeat(self.block[0], 1).repeat(self.block[1], 2)
         return whole[:, : self.weight.outputs, : self.weight.inputs]
 

@@ -191,7 +191,7 @@ class _Loop:
         carries, count = [self.starts, zero, *initial], self.count
 
         def steps_taken() -> Tensors:
-            """From a first run, which keeps no frames."""
+            """Counts the steps by a first run of the loop, which keeps no frames."""
             last, _ = control.scan(lambda *x: (step(*x)[0], []), carries, [], self.count, True)
             return [last[1]]
 
