@@ -14,6 +14,7 @@ import pytest
 from support import nam_models, nam_oracle
 from support.checks import assert_close
 from support.emulation import STRICT_FLAGS, require, run
+from support.tools import missing_tool
 from support.traced_runs import noise
 
 import wavekiln as wk
@@ -142,7 +143,7 @@ def test_the_weights_loader_survives_fuzzing(tmp_path):
     """WAVEKILN_FUZZ_SECONDS sets how long; `pytest -s` shows the count of runs."""
     probe = [require("clang"), "-print-runtime-dir"]
     if not list(Path(run(probe).decode().strip()).glob("libclang_rt.fuzzer*")):
-        pytest.skip("libFuzzer is not installed (Debian: libclang-rt-dev)")
+        missing_tool("libFuzzer is not installed (Debian: libclang-rt-dev)")
     folder, corpus = tmp_path / "amp", tmp_path / "corpus"
     save(nam_models.write(PARTS[0], tmp_path / "amp.nam"), folder, embed=True)
     corpus.mkdir()

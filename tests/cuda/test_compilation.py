@@ -1,11 +1,13 @@
 """Every kernel through NVIDIA's own compiler, which needs no GPU."""
 
+import importlib
 import re
 
 import numpy as np
 import pytest
 from sparse.dense_twin import RAGGED
 from support.cuda_emulator import A100, H100
+from support.tools import missing_tool
 from support.wavenet_oracle import random_weights
 
 import wavekiln as wk
@@ -13,7 +15,14 @@ from wavekiln.cuda import nvrtc
 from wavekiln.sparse import BlockSparseConv, BlockSparseMatMul, EdgeBias
 from wavekiln.wavenet import WaveNet
 
-pytest.importorskip("cuda.core")
+
+@pytest.fixture(autouse=True)
+def compiler():
+    try:
+        importlib.import_module("cuda.core")
+    except ImportError:
+        missing_tool("the cuda-core package is not installed")
+
 
 SQUARE = [(range(32), range(32))]
 

@@ -1,19 +1,19 @@
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.emulation import require_emulator
 from support.onnx_models import assert_same, imported, noise, parse, run
 
 import wavekiln as wk
 from wavekiln.compiler.driver import make_bundle
 from wavekiln.compiler.options import checked_options
 from wavekiln.diagnostics.emulation import run_emulated_bundle
-from wavekiln.toolchain.compilers import find_zig
 
-pytestmark = pytest.mark.skipif(
-    not (find_zig() and shutil.which("qemu-aarch64")), reason="needs ziglang and QEMU"
-)
+
+@pytest.fixture(autouse=True)
+def emulator():
+    require_emulator("neon")
 
 
 def assert_matches_reference(bundle, model, feeds):

@@ -1,11 +1,11 @@
 import runpy
-import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from support.emulation import require
 from support.numpy_oracle import assert_same
 
 import wavekiln as wk
@@ -102,8 +102,7 @@ def test_a_changed_operator_is_noticed(tmp_path):
 
 
 def test_two_bundles_build_strictly_and_link(tmp_path):
-    if not shutil.which("cc"):
-        pytest.skip("needs cc")
+    require("cc")
     wk.ops.define("test.custom.Affine", affine_rule, source=SOURCE)
     model = wk.compile(onnx_model(gain=float("inf"), marks=[1]), target="portable")
     for name in ("first", "second"):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.emulation import STRICT_FLAGS, require
+from support.emulation import STRICT_FLAGS, require, zig
 from support.threads import eventually, linux_only, thread_ids
 from support.traced_runs import noise
 
@@ -111,9 +111,8 @@ def test_a_c_host_under_a_sanitizer(model, tmp_path, sanitizer):
 
 @pytest.mark.parametrize("system", ["x86_64-windows-gnu", "aarch64-macos", "wasm32-freestanding"])
 def test_the_pool_compiles_for_other_systems(model, tmp_path, system):
-    pytest.importorskip("ziglang")
     model.save(tmp_path, name="net")
-    compiler = [sys.executable, "-m", "ziglang", "cc", "-target", system]
+    compiler = [*zig("cc"), "-target", system]
     subprocess.run([*compiler, *STRICT_FLAGS, "-c", "net_threads.c"], cwd=tmp_path, check=True)
 
 

@@ -7,7 +7,7 @@ import re
 import shutil
 from pathlib import Path
 
-import pytest
+from support.tools import missing_tool
 
 from wavekiln.cuda import dlpack
 from wavekiln.cuda.device import Limits
@@ -26,7 +26,7 @@ _libc = ctypes.CDLL(None)
 def build(text, *flags):
     """A shared library from C++."""
     if not (compiler := shutil.which("g++")):
-        pytest.skip("the CUDA emulator needs g++")
+        missing_tool("the CUDA emulator needs g++")
     flags = ["-std=c++17", "-shared", "-fPIC", "-fno-strict-aliasing", f"-I{FOLDER}", *flags]
 
     def make(output):
@@ -39,7 +39,7 @@ def build(text, *flags):
 def cuda_headers():
     from cuda.pathfinder import find_nvidia_header_directory
 
-    return find_nvidia_header_directory("cudart") or pytest.skip("needs nvidia-cuda-runtime")
+    return find_nvidia_header_directory("cudart") or missing_tool("needs nvidia-cuda-runtime")
 
 
 def scheduler_library():

@@ -1,6 +1,6 @@
 """Builds and runs C for any target: on this processor if it can, else with SIMDe or an emulator.
 
-Every function skips the calling test when a tool is missing.
+Every function skips the calling test when a tool is missing, or in CI fails it.
 """
 
 import importlib.util
@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from support.tools import missing_tool
 
 from wavekiln.codegen.targets import TARGETS, runs_here
 from wavekiln.errors import ToolchainError
@@ -45,12 +46,12 @@ def run(command, stdin=b""):
 
 
 def require(program):
-    return shutil.which(program) or pytest.skip(f"{program} is not installed")
+    return shutil.which(program) or missing_tool(f"{program} is not installed")
 
 
 def zig(subcommand):
     if importlib.util.find_spec("ziglang") is None:
-        pytest.skip("the ziglang package is not installed")
+        missing_tool("the ziglang package is not installed")
     return [sys.executable, "-m", "ziglang", subcommand]
 
 
@@ -69,7 +70,7 @@ def require_emulator(target):
     try:
         return cross.cross_compiler(architecture), cross.find_emulator(architecture)
     except ToolchainError as missing:
-        pytest.skip(str(missing))
+        missing_tool(str(missing))
 
 
 @cache
@@ -86,7 +87,7 @@ def host_flags(target):
     if not target.name.startswith("avx512") or not runs_here(TARGETS["avx2"]):
         pytest.skip(f"this processor cannot stand in for {target.name}")
     if not _has_simde():
-        pytest.skip("SIMDe is not installed (Debian: libsimde-dev)")
+        missing_tool("SIMDe is not installed (Debian: libsimde-dev)")
     return list(_SIMDE_FLAGS)
 
 

@@ -2,6 +2,7 @@ import ctypes
 import subprocess
 
 import pytest
+from support.tools import missing_tool
 
 from wavekiln.errors import ToolchainError
 from wavekiln.toolchain import compilers
@@ -83,8 +84,9 @@ def test_a_truncated_library_is_rebuilt():
     assert answer() == 42
 
 
-@pytest.mark.skipif(not compilers.find_zig(), reason="needs ziglang")
 def test_zig_serves_when_the_system_has_no_compiler(monkeypatch):
+    if not compilers.find_zig():
+        missing_tool("the ziglang package is not installed")
     monkeypatch.setenv("PATH", "")
     assert compilers.find_compiler().name == "zig cc"
     assert answer() == 42

@@ -1,7 +1,6 @@
-import shutil
-
 import numpy as np
 import pytest
+from support.emulation import require_emulator
 
 from wavekiln.errors import ToolchainError
 from wavekiln.toolchain import cross
@@ -26,10 +25,8 @@ int wk_main(const unsigned char *input, size_t size, void (*write)(const void *,
 """
 
 
-@pytest.mark.skipif(
-    not (cross.find_zig() and shutil.which("qemu-aarch64")), reason="needs ziglang and QEMU"
-)
 def test_a_neon_program_runs_and_reports_failure():
+    require_emulator("neon")
     values = np.arange(400_000, dtype=np.float32)
     output = cross.run_emulated({"main.c": DOUBLER}, "aarch64", values.tobytes())
     np.testing.assert_array_equal(np.frombuffer(output, np.float32), 2 * values)
