@@ -1,6 +1,7 @@
 """Runs everything that needs a GPU, in ten minutes at most: python tools/check_gpu.py [STEP]...
 
-It works in a bare checkout, with NumPy, pytest, PyTorch, cuda-core, onnx and a C compiler.
+It works in a bare checkout, with NumPy, pytest, PyTorch, cuda-core, onnx, lazy-loader and a
+C compiler.
 The acceptance checks, if they lie beside the checkout, also import onnxruntime.
 """
 
