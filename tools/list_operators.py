@@ -9,7 +9,7 @@ from pathlib import Path
 from wavekiln.frontends.onnx.registry import OPERATORS
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-PAGE, TORCH_PAGE = DOCS / "operators.md", DOCS / "pytorch.md"
+PAGE, TORCH_PAGE, TFLITE_PAGE = DOCS / "operators.md", DOCS / "pytorch.md", DOCS / "tflite.md"
 MARK = "<!-- tools/list_operators.py writes the rest of this page. -->\n"
 INTRODUCTION = """\
 # ONNX operators
@@ -52,6 +52,20 @@ def torch_page() -> str:
     return "\n".join([written + MARK, *listing(functions, "###")])
 
 
+def tflite_page() -> str:
+    from wavekiln.frontends.tflite import registry
+
+    written = TFLITE_PAGE.read_text(encoding="utf-8").partition(MARK)[0]
+    sharers = defaultdict(list)
+    for name, operator in sorted(registry.OPERATORS.items()):
+        note = " ".join((inspect.getdoc(operator.function) or "").split())
+        sharers[note, ", ".join(operator.types or ["any"])].append(f"`{name}`")
+    rows = [
+        f"| {', '.join(x)} | {types} | {note} |\n" for (note, types), x in sorted(sharers.items())
+    ]
+    return "".join([written, MARK, "\n| Operators | Types | Note |\n|---|---|---|\n", *rows])
+
+
 def listing(functions: Iterable[tuple[str, Callable[..., object]]], heading: str) -> list[str]:
     """A section for each module of operators, with a table of their docstrings."""
     families: dict[str, dict[str, str]] = defaultdict(dict)
@@ -73,3 +87,4 @@ def listing(functions: Iterable[tuple[str, Callable[..., object]]], heading: str
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
     TORCH_PAGE.write_text(torch_page(), encoding="utf-8")
+    TFLITE_PAGE.write_text(tflite_page(), encoding="utf-8")

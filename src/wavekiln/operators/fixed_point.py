@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from wavekiln.errors import UnsupportedError
 from wavekiln.ir import Array
-from wavekiln.operators.arithmetic import clip, minimum, where
+from wavekiln.operators.arithmetic import clip, maximum, minimum, where
 from wavekiln.operators.traced import Operand, Traced, constant
 
 LARGEST_ROUNDED = 2**36  # of the integers that `round_product` takes
@@ -58,6 +58,13 @@ def scale_by(x: Traced, fraction: ArrayLike, exponent: ArrayLike) -> Traced:
     if (exponents > 0).any():
         x = (x << constant(np.maximum(exponents, 0))).astype(np.int32).astype(np.int64)
     return shift_right(multiply(constant(fraction, np.int64), x), np.maximum(-exponents, 0))
+
+
+def scale_by_traced(x: Traced, fraction: Traced, exponent: Traced) -> Traced:
+    """`scale_by`, for a factor that data decide."""
+    y = multiply(fraction, x.astype(np.int64) << maximum(exponent, 0))
+    count = maximum(-exponent, 0)
+    return where(count == 0, y, (y + ((1 << count) >> 1) + (y >> 63)) >> count)
 
 
 def rescale(x: Traced, factor: ArrayLike) -> Traced:
@@ -111,6 +118,20 @@ def normalized(x: Traced) -> tuple[Traced, Traced]:
 
 def _fixed(number: float, places: int) -> int:
     return int(round_away(number * 2**places))
+
+
+def inverse_root(x: Traced) -> tuple[Traced, Traced]:
+    """One over the root of a 32-bit integer, as a fraction and a shift to the right."""
+    x = x.astype(np.int64)
+    # Whole pairs of bits bring it between 2**27 and 2**29, where Newton's method starts from 1.
+    top, headroom = normalized(maximum(x, 1))
+    half = shift_right(top >> (5 - (headroom & 1)), 1)
+    y = constant(1 << 28, np.int64)
+    for _ in range(5):
+        cube = saturated(multiply(multiply(y, y), y) << 6, 32)
+        y = saturated((multiply(3 << 27, y) - multiply(half, cube)) << 3, 32)
+    y, count = multiply(_fixed(math.sqrt(0.5), 31), y), 12 - ((headroom - 1) >> 1)
+    return where(x <= 1, 2**31 - 1, y << maximum(-count, 0)), maximum(count, 0)
 
 
 def exp_of_negative(x: Traced, whole_bits: int, bits: int = 32) -> Traced:

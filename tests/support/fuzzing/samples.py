@@ -7,6 +7,7 @@ import onnx
 from support import nam_models as nam
 from support import rtneural_models as rtneural
 from support.onnx_models import noise, parse
+from support.tflite_cases import CASES, built
 
 SLIMMABLE = {"method": "slice_channels_uniform", "kwargs": {"allowed_channels": [1, 2]}}
 LARGEST_SAMPLE = 20_000  # bytes
@@ -92,6 +93,10 @@ def onnx_samples():
             six=6,
         ),
     ]
+
+
+def tflite_samples():
+    return [built(case, dtype).content() for case, dtypes in CASES.items() for dtype in dtypes]
 
 
 def onnx_operator_tests():

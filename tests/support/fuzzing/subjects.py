@@ -9,6 +9,7 @@ from support import nam_models
 from support.checks import imported
 from support.fuzzing.mutations import damaged_bytes, json_bytes, mutated_json
 from support.fuzzing.onnx_mutations import mutated_onnx
+from support.fuzzing.tflite_mutations import mutated_tflite
 from support.onnx_models import noise, parse
 
 import wavekiln as wk
@@ -45,6 +46,15 @@ def onnx_model(samples, chance, folder):
     path.write_bytes(damaged_bytes(chance, content) if chance.random() < 0.1 else content)
     first = model.graph.input[:1] if chance.random() < 0.15 else []
     return _read_model(chance, path, stream={x.name: chance.choice([0, -1]) for x in first})
+
+
+def tflite_model(samples, chance, folder):
+    path, content = folder / "model.tflite", chance.choice(samples)
+    is_blind = chance.random() < 0.25
+    path.write_bytes(
+        damaged_bytes(chance, content) if is_blind else mutated_tflite(chance, content)
+    )
+    return _read_model(chance, path)
 
 
 def saved_bundles(folder):

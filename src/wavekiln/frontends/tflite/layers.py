@@ -76,7 +76,7 @@ class Layer:
         check_types(x, result)
         check_symmetric(result)
         scales = self.weights.channel_scales(self.channel_axis).astype(np.float64)
-        return np.asarray(float(x.scale) * scales / float(result.scale))
+        return np.asarray(x.scale * scales / result.scale)
 
 
 def _symmetric(x: Traced) -> tuple[Traced, Traced]:

@@ -53,13 +53,17 @@ class Grid:
         return scales
 
     @property
-    def scale(self) -> np.float32:
-        """In single precision, since LiteRT rounds some products of scales to that."""
+    def scale(self) -> float:
         if self.scales.size > 1:
             raise UnsupportedError(f"{self.declaration.name!r} must have one scale, not several")
         if not self.scales[0]:
             raise ModelError(f"{self.declaration.name!r} has a scale of zero")
-        return np.float32(self.scales[0])
+        return float(self.scales[0])
+
+    @property
+    def single_scale(self) -> np.float32:
+        """For the arithmetic that LiteRT does in single precision."""
+        return np.float32(self.scale)
 
     @property
     def zero(self) -> int:

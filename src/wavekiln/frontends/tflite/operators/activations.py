@@ -5,12 +5,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wavekiln.errors import ModelError
-from wavekiln.frontends.tflite.codes import Range, check_types, clamped, coded, tabulated
+from wavekiln.errors import ModelError, UnsupportedError
+from wavekiln.frontends.tflite.codes import (
+    Range,
+    check_symmetric,
+    check_types,
+    clamped,
+    coded,
+    exponent_of,
+)
 from wavekiln.frontends.tflite.registry import BYTES, QUANTIZED, REAL, operator
+from wavekiln.frontends.tflite.tables import look_up, tabulated
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.operators import activations, arithmetic
-from wavekiln.operators.arithmetic import clip, where
+from wavekiln.operators.arithmetic import clip, minimum, where
 from wavekiln.operators.fixed_point import multiply, rescale, saturated, shift_right, split_factor
 from wavekiln.operators.traced import Traced, elementwise
 
@@ -37,7 +45,7 @@ def leaky_relu(x: Tensor, *, alpha: float = 0, result: Grid) -> Traced:
     if x.is_real:
         return activations.leaky_relu(x.data, alpha)
     steps = x.centered()
-    below = rescale(steps, x.scale * np.float32(abs(alpha)) / result.scale)
+    below = rescale(steps, x.scale * abs(alpha) / result.scale)
     above = rescale(steps, x.scale / result.scale)
     return coded(where(steps < 0, -below if alpha < 0 else below, above), result)
 
@@ -61,13 +69,13 @@ def hard_swish(x: Tensor, *, result: Grid) -> Traced:
     check_types(x, result)
     if x.is_real:
         return activations.hard_swish(x.data)
-    fine, scale = x.centered() << 7, x.scale / 128
+    fine, scale = x.centered() << 7, x.single_scale / 128
     fraction, exponent = short(scale / np.float32(3 / 32768))
     if exponent > 0:
         ramp = saturated(multiply(fraction, saturated(fine << (exponent - 1), 16), 16) << 1, 16)
     else:
         ramp = shift_right(multiply(fraction, fine, 16), -exponent)
-    fraction, exponent = short(scale / result.scale)
+    fraction, exponent = short(scale / result.single_scale)
     if exponent > 0:
         raise ModelError("the scale of its result is too fine for that of its input")
     product = elementwise("div", ((ramp + 2**15) >> 1) * multiply(fraction, fine, 16), 2**15)
@@ -91,10 +99,51 @@ def _smooth(
     return compute
 
 
-operator("LOGISTIC", BYTES)(_smooth(arithmetic.sigmoid, _logistic))
-operator("TANH", BYTES)(_smooth(arithmetic.tanh, math.tanh))
-operator("EXP", (*REAL, "int8", "int16"))(_smooth(arithmetic.exp, _exp))
+operator("EXP", (*REAL, "int8"))(_smooth(arithmetic.exp, _exp))
 operator("ELU", (*REAL, "int8"))(_smooth(activations.elu, lambda x: math.expm1(x) if x < 0 else x))
+
+
+def _wide_logistic(x: Tensor, result: Grid, places: int) -> tuple[Traced, Traced]:
+    """Whether each code is negative, and the logistic of its size with `16 + places` places.
+
+    With 9 places that is the function of `x`, and with 8 that of twice `x`.
+    """
+    check_types(x, result)
+    check_symmetric(x, result)
+    if exponent_of(result.scale) != -15:
+        raise ModelError("in int16, the scale of its result must be 1/32768")
+    gain, shift = x.scale * 3 * 4096, 0
+    if (exponent := exponent_of(x.scale)) == -12 or (exponent, places) == (-11, 8):
+        gain = round(gain)
+    while gain <= 32767 / 2 and shift <= 30:
+        gain, shift = gain * 2, shift + 1
+    if not 1 <= gain < 2**16:
+        raise UnsupportedError("the scale of its input is too coarse or too fine")
+    steps = (x.data.astype(np.int32) * int(gain) + ((1 << shift) >> 1)) >> shift
+    # The table has 24 samples per unit, each moved by half of the error in the middle of its step.
+    curve = 65536 / (1 + np.exp(-np.arange(513) / 48))
+    samples = curve[:-1:2] + (curve[1::2] - (curve[:-1:2] + curve[2::2]) / 2) / 2
+    table = np.append(np.round(samples[:-1]), 65535).astype(np.int32)
+    index, rest = minimum(abs(steps) >> places, 255), abs(steps) & ((1 << places) - 1)
+    bases = np.append(table[:-1] << places, 0x7FFF << 10 if places == 9 else 0xFFFF << 8)
+    slopes = np.diff(table, append=table[-1])
+    return steps < 0, look_up(bases.astype(np.int32), index) + look_up(slopes, index) * rest
+
+
+@operator("LOGISTIC", QUANTIZED)
+def logistic(x: Tensor, *, result: Grid) -> Traced:
+    if x.dtype != np.int16:
+        return arithmetic.sigmoid(x.data) if x.is_real else tabulated(x, result, _logistic)
+    is_negative, y = _wide_logistic(x, result, 9)
+    return ((where(is_negative, 2**25 - 1 - y, y) + 2**9) >> 10).astype(np.int16)
+
+
+@operator("TANH", QUANTIZED)
+def tanh(x: Tensor, *, result: Grid) -> Traced:
+    if x.dtype != np.int16:
+        return arithmetic.tanh(x.data) if x.is_real else tabulated(x, result, math.tanh)
+    is_negative, y = _wide_logistic(x, result, 8)
+    return ((where(is_negative, 2**23 - 1 - y, y - 2**23) + 2**7) >> 8).astype(np.int16)
 
 
 @operator("GELU", BYTES)

@@ -14,18 +14,26 @@ from wavekiln.frontends.tflite.codes import (
     exponent_of,
 )
 from wavekiln.frontends.tflite.registry import NUMBERS, PLAIN, QUANTIZED, REAL, operator
+from wavekiln.frontends.tflite.tables import folded, look_up
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.operators import arithmetic
-from wavekiln.operators.fixed_point import rescale, shift_right
-from wavekiln.operators.traced import Traced, elementwise
+from wavekiln.operators.fixed_point import (
+    inverse_root,
+    rescale,
+    scale_by,
+    scale_by_traced,
+    shift_right,
+    split_factor,
+)
+from wavekiln.operators.traced import Traced, constant, elementwise
 
 Binary = Callable[[Traced, Traced], Traced]
 
 
 def _on_one_grid(a: Tensor, b: Tensor, shift: int) -> tuple[Traced, Traced, float]:
     """Both in steps of the returned scale over `2 ** shift`."""
-    scale = 2 * float(max(a.scale, b.scale))
-    left, right = (rescale(x.centered() << shift, float(x.scale) / scale) for x in (a, b))
+    scale = 2 * max(a.scale, b.scale)
+    left, right = (rescale(x.centered() << shift, x.scale / scale) for x in (a, b))
     return left, right, scale
 
 
@@ -54,7 +62,7 @@ def _additive(function: Binary) -> Callable[..., Traced]:
             return coded(function(left, right), result, fused_activation_function)
         shift = 15 if is_wide else 20
         left, right, scale = _on_one_grid(a, b, shift)
-        steps = rescale(function(left, right), scale / (2**shift * float(result.scale)))
+        steps = rescale(function(left, right), scale / (2**shift * result.scale))
         return coded(steps, result, fused_activation_function)
 
     return add
@@ -87,7 +95,7 @@ def squared_difference(a: Tensor, b: Tensor, *, result: Grid) -> Traced:
         return difference * difference
     left, right, scale = _on_one_grid(a, b, 7)
     difference = left - right
-    return coded(rescale(difference * difference, scale**2 / (2**14 * float(result.scale))), result)
+    return coded(rescale(difference * difference, scale**2 / (2**14 * result.scale)), result)
 
 
 @operator("ABS", (*REAL, "int8", "int16", "int32"))
@@ -96,6 +104,20 @@ def absolute(x: Tensor, *, result: Grid) -> Traced:
     if not x.is_coded:
         return abs(x.data)
     return coded(rescale(abs(x.centered()), x.scale / result.scale), result)
+
+
+@operator("RSQRT", (*REAL, "int8"))
+def rsqrt(x: Tensor, *, result: Grid) -> Traced:
+    """In int8, a negative input gives the largest code, as zero does; LiteRT stops."""
+    check_types(x, result)
+    if x.is_real:
+        return 1 / arithmetic.sqrt(x.data)
+    places, steps = 20, np.arange(-128, 128) - x.zero
+    root, count = inverse_root(constant(steps))
+    roots = scale_by_traced(constant(1), root, places - count)
+    fraction, exponent = split_factor(1 / (np.sqrt(x.scale) * result.scale))
+    table = folded(coded(scale_by(roots, fraction, exponent - places), result))
+    return look_up(np.where(steps > 0, table, np.int8(127)), x.data.astype(np.int32) + 128)
 
 
 @operator("ADD_N", (*REAL, "int32"))
@@ -151,7 +173,6 @@ _PLAIN: dict[str, tuple[Callable[..., Traced], tuple[str, ...]]] = {
     "NEG": (lambda x: -x, PLAIN),
     "POW": (arithmetic.power, (*REAL, "int32")),
     "ROUND": (arithmetic.rint, REAL),
-    "RSQRT": (lambda x: 1 / arithmetic.sqrt(x), REAL),
     "SIGN": (arithmetic.sign, (*REAL, "int32")),
     "SIN": (arithmetic.sin, REAL),
     "SQRT": (arithmetic.sqrt, REAL),

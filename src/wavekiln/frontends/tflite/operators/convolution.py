@@ -68,9 +68,7 @@ def _convolver(
 
 def _in_integers(layer: Layer, x: Tensor, result: Grid, activation: int, bias_type: int) -> Traced:
     sums, factors = layer.sums(x), layer.factors(x, result)
-    if x.dtype == np.uint8:
-        factors = np.array(float(x.scale * layer.weights.scale) / float(result.scale))
-    elif layer.weights.zero:
+    if x.dtype != np.uint8 and layer.weights.zero:
         raise ModelError("its int8 weights must have a zero point of 0")
     is_narrow = layer.bias.dtype == np.int32 if layer.bias else bias_type == INT32
     scaled = rescale_wide if x.dtype == np.int16 and not is_narrow else rescale

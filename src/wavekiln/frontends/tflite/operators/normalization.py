@@ -3,16 +3,9 @@
 import numpy as np
 
 from wavekiln.errors import ModelError, UnsupportedError
-from wavekiln.frontends.tflite.codes import (
-    check_symmetric,
-    check_types,
-    clamped,
-    folded,
-    interpolated,
-    look_up,
-    wide_table,
-)
+from wavekiln.frontends.tflite.codes import check_symmetric, check_types, clamped
 from wavekiln.frontends.tflite.registry import QUANTIZED, REAL, operator
+from wavekiln.frontends.tflite.tables import folded, interpolated, look_up, wide_table
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.operators import fixed_point, normalization
 from wavekiln.operators.arithmetic import clip, maximum, minimum, sqrt
@@ -35,8 +28,8 @@ def softmax(x: Tensor, *, beta: float = 0, result: Grid) -> Traced:
     gap = reduce("max", codes, -1, keepdims=True) - codes
     if x.dtype == np.int16:
         check_symmetric(x, result)
-        return _wide_softmax(gap, float(x.scale * np.float32(beta)))
-    return _byte_softmax(gap, float(x.scale) * beta, result)
+        return _wide_softmax(gap, x.scale * beta)
+    return _byte_softmax(gap, x.scale * beta, result)
 
 
 def _byte_softmax(gap: Traced, scale: float, result: Grid) -> Traced:
@@ -59,12 +52,10 @@ def _byte_softmax(gap: Traced, scale: float, result: Grid) -> Traced:
 
 
 def _wide_softmax(gap: Traced, scale: float) -> Traced:
-    step, unit = np.float32(10 / 65535), np.float32(2 / 65535)
-    exp = wide_table(lambda x: np.exp(x.astype(float)).astype(np.float32), step, 32767, unit)
-    reciprocal = wide_table(
-        lambda x: (1 / (1 + x.astype(float))).astype(np.float32), unit / 2, -32768, unit
-    )
-    exponents = fixed_point.rescale(-gap, scale / (10 / 65535)) + 32767
+    step, unit = 10 / 65535, 2 / 65535
+    exp = wide_table(np.exp, step, 32767, unit)
+    reciprocal = wide_table(lambda x: 1 / (1 + x), unit / 2, -32768, unit)
+    exponents = fixed_point.rescale(-gap, scale / step) + 32767
     powers = interpolated(exp, fixed_point.saturated(exponents, 16)).astype(np.int64)
     total, headroom = fixed_point.normalized(reduce("add", powers, -1, keepdims=True))
     mantissa = fixed_point.saturated(((total + 2**14) >> 15) - 3 * 2**15, 16)
@@ -77,6 +68,11 @@ def log_softmax(x: Tensor) -> Traced:
     return normalization.log_softmax(x.data)
 
 
-@operator("L2_NORMALIZATION", REAL)
-def l2_normalization(x: Tensor) -> Traced:
-    return x.data / maximum(sqrt(reduce("add", x.data * x.data, -1, keepdims=True)), 1e-6)
+@operator("L2_NORMALIZATION", (*REAL, "int8"))
+def l2_normalization(x: Tensor, *, result: Grid) -> Traced:
+    if x.is_real:
+        return x.data / maximum(sqrt(reduce("add", x.data * x.data, -1, keepdims=True)), 1e-6)
+    check_types(x, result)
+    steps = x.centered(np.int32)
+    fraction, count = fixed_point.inverse_root(reduce("add", steps * steps, -1, keepdims=True))
+    return clamped(fixed_point.scale_by_traced(steps, fraction, 7 - count), result)

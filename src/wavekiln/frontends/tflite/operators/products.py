@@ -59,5 +59,5 @@ def batch_matmul(
         return product(a.data, b.data)
     check_symmetric(a, b, result)
     dtype, scaled = (np.int32, rescale) if a.dtype == np.int8 else (np.int64, rescale_wide)
-    factor = float(a.scale * b.scale) / float(result.scale)
+    factor = a.scale * b.scale / result.scale
     return coded(scaled(product(a.centered(dtype), b.centered(dtype)), factor), result)

@@ -18,7 +18,7 @@ def quantize(x: Tensor, *, result: Grid) -> Traced:
         return coded(nearest(x.data / result.scale), result)
     if not x.is_coded and x.dtype != np.int32:
         raise UnsupportedError(f"it cannot turn {x.dtype} into {result.dtype}")
-    return coded(rescale(x.centered(), float(x.scale) / float(result.scale)), result)
+    return coded(rescale(x.centered(), x.scale / result.scale), result)
 
 
 @operator("DEQUANTIZE", (*CODES, "int4", "float16"), typed_input=0)

@@ -38,6 +38,10 @@ def _keep(site: Site, state: Tensor, value: Traced) -> None:
     site.variables.assign(state.declaration, value.reshape(state.shape))
 
 
+def _real(weights: Tensor) -> Traced:
+    return weights.data if weights.is_real else weights.data.astype(np.float32) * weights.scale
+
+
 def _recur(
     x: Tensor,
     project: Callable[[Tensor], Tensors],
@@ -169,8 +173,7 @@ def _real_lstm(
             gate = gates[name]
             y = projected[name] + Layer(gate.recurrence, None).real(hidden, is_asymmetric)
             if peephole := gate.peephole:
-                is_real = peephole.is_real
-                y += cell * (peephole.data if is_real else peephole.data * peephole.scale)
+                y += cell * _real(peephole)
             return standardize(y, -1, 1e-8) * gate.norm.data + gate.bias.data if gate.norm else y
 
         kept = sigmoid(total("f", cell))
@@ -190,7 +193,8 @@ def _integer_lstm(
         raise ModelError("its cell must be int16, with a power of two from -15 to -9 as its scale")
 
     def part(layer: Layer, x: Tensor) -> Traced:
-        return rescale(layer.sums(x), layer.weights.scale * x.scale * 2 ** (15 - GATE_BITS))
+        factor = layer.weights.single_scale * x.single_scale
+        return rescale(layer.sums(x), factor * 2 ** (15 - GATE_BITS))
 
     def project(rows: Tensor) -> Tensors:
         parts = (part(Layer(gate.weights, gate.bias), rows) for gate in gates.values())
@@ -205,10 +209,10 @@ def _integer_lstm(
         taken = opened["i"] if "i" in opened else 2**15 - 1 - opened["f"]
         kept = shift_right(opened["f"] * state[1], 15)
         new = saturated(kept + shift_right(taken * opened["g"], 30 + exponent), 16)
-        if cell_clip > 0 and (bound := int(min(float(cell_clip / cell.scale), 2**15 - 1))):
+        if cell_clip > 0 and (bound := int(min(float(cell_clip / cell.single_scale), 2**15 - 1))):
             new = clip(new, -bound, bound)
         y = opened["o"] * fixed_point.tanh(new, 15 + exponent, 16)
-        steps = rescale(y, np.float32(2.0**-30 / float(output.scale)))
+        steps = rescale(y, np.float32(2.0**-30 / output.scale))
         zero = int(output.declaration.zero_points[0])
         return [saturated(steps + zero, 8).astype(np.int8), new.astype(np.int16)]
 
@@ -233,7 +237,7 @@ def svdf(
     (batch, _), (filters, length), layer = x.shape, taps.shape, Layer(features, None)
     if x.is_real:
         newest = layer.real(x.data, asymmetric_quantize_inputs)
-        weights = taps.data if taps.is_real else taps.data * taps.scale
+        weights = _real(taps)
     elif taps.dtype != np.int16 or memory.dtype != np.int16 or fused_activation_function != RELU:
         raise UnsupportedError("in int8, it needs ReLU, and int16 for its memory and their weights")
     else:

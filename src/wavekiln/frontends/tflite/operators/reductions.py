@@ -36,7 +36,7 @@ def mean(x: Tensor, axes: Tensor, *, keep_dims: bool = False, result: Grid) -> T
         return elementwise("div", total, count).astype(x.dtype)
     if not isinstance(count, int):
         raise UnsupportedError("a quantised mean needs axes of a fixed size")
-    fraction, exponent = map(int, split_factor(float(x.scale) / float(result.scale)))
+    fraction, exponent = map(int, split_factor(x.scale / result.scale))
     shift = min(count.bit_length() - 1, 32, 31 + exponent)
     total = reduce("add", x.centered(np.int32), chosen, keep_dims)
     return coded(scale_by(total, (fraction << shift) // count, exponent - shift), result)
@@ -48,7 +48,7 @@ def total(x: Tensor, axes: Tensor, *, keep_dims: bool = False, result: Grid) -> 
     if not x.is_coded:
         return reduce("add", x.data, _axes(x, axes), keep_dims)
     steps = reduce("add", x.centered(np.int32), _axes(x, axes), keep_dims)
-    return coded(rescale(steps, float(x.scale) / float(result.scale)), result)
+    return coded(rescale(steps, x.scale / result.scale), result)
 
 
 def _reduction(function: str) -> Callable[..., Traced]:

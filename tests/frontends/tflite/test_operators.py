@@ -1,0 +1,72 @@
+"""Every operator against LiteRT's reference kernels. Integers must be equal."""
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from support import tflite_cases as cases
+from support.tflite_cases import CASES, built
+from support.tflite_models import Graph, assert_matches_litert, assert_same, interpreted, litert
+
+from wavekiln.frontends.tflite.registry import OPERATORS
+
+QUICK = {(x, "int8") for x in (cases.convolutions, cases.products, cases.activations)}
+EVERY_CASE = [(case, dtype) for case, dtypes in CASES.items() for dtype in dtypes]
+
+
+@pytest.mark.parametrize(("case", "dtype"), EVERY_CASE)
+def test_the_imported_graph(case, dtype, tmp_path):
+    assert_matches_litert(built(case, dtype), tmp_path, is_compiled=False)
+
+
+@pytest.mark.parametrize(
+    ("case", "dtype"),
+    [pytest.param(*x, marks=[pytest.mark.slow] * (x not in QUICK)) for x in EVERY_CASE],
+)
+def test_the_compiled_model(case, dtype, tmp_path):
+    assert_matches_litert(built(case, dtype, seed=1), tmp_path)
+
+
+def test_the_cases_use_every_operator():
+    codes = {x.builtinCode for pair in EVERY_CASE for x in built(*pair).model.operatorCodes}
+    assert codes == {getattr(schema.BuiltinOperator, name) for name in OPERATORS}
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_a_dense_layer_rounds_ties_as_a_double_does(dtype, tmp_path):
+    """With such scales, many products lie on a tie or within the last place of one."""
+    g, limits = Graph(dtype), np.iinfo(dtype)
+    codes = np.arange(limits.min, limits.max + 1, dtype=dtype)[:, None]
+    x = g.input(*codes.shape, grid=(1, 0))
+    weights = g.stored(np.int8([[1], [3], [7], [-11]]), grid=([1, 1, 3, 5], 0))
+    for scale in (2, 6, 10, 14, 22, 98, 0.75):
+        g.op("FULLY_CONNECTED", [x, weights, -1], "FullyConnected", grid=(scale, 0))
+    path = g.save(tmp_path)
+    assert_same(interpreted(path)({"x": codes}), litert(path)({"x": codes}))
+
+
+def test_factors_have_the_precision_of_litert(tmp_path):
+    """In single precision, about one in a thousand of these results would differ."""
+    g = Graph("int16")
+    x = g.input(30_000)
+    g.op("RELU", [x])
+    g.op("ABS", [x])
+    g.op("LEAKY_RELU", [x], "LeakyRelu", alpha=0.7)
+    g.op("MUL", [x, x], "Mul", grid=g.grid(gain=3))
+    g.op("SOFTMAX", [g.input(9000, 3)], "Softmax", grid=(2**-15, 0), beta=0.7)
+    assert_matches_litert(g, tmp_path, is_compiled=False)
+
+
+def test_sums_of_int16_with_scales_that_are_powers_of_two(tmp_path):
+    g = Graph("int16")
+    a, b = (g.input(200, grid=(scale, 0)) for scale in (2**-12, 2**-14))
+    for name in ("ADD", "SUB"):
+        for is_chosen in (False, True):
+            g.op(name, [a, b], name.title(), grid=(2**-12, 0), potScaleInt16=is_chosen)
+    assert_matches_litert(g, tmp_path, is_compiled=False)
+
+
+def test_four_bit_weights(tmp_path):
+    g = Graph("int8")
+    weights = g.stored(g.noise(15, "int8"), "int4", (0.05, 0), shape=(5, 6))
+    g.op("FULLY_CONNECTED", [g.input(2, 6), weights, -1], "FullyConnected")
+    assert_matches_litert(g, tmp_path, is_compiled=False)
