@@ -11,7 +11,7 @@ FUZZER = Path(__file__).resolve().parents[1] / "tools" / "fuzz.py"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the fuzzer's limits need Linux")
-@pytest.mark.parametrize("seed, cases", [(0, 400), pytest.param(1, 2400, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed, cases", [(0, 520), pytest.param(1, 2400, marks=pytest.mark.slow)])
 def test_only_our_errors_come_out(seed, cases):
     command = [sys.executable, FUZZER, f"--seed={seed}", f"--cases={cases}", "--seconds=inf"]
     done = subprocess.run(command, capture_output=True, text=True)

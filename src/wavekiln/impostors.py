@@ -20,7 +20,7 @@ _IMPOSTORS = {
 _OTHER_FORMATS = {
     rb"(RIFF|RF64|BW64)....WAVE|FORM....AIF[FC]|riff\x2e\x91|fLaC|OggS|ID3|caff|\.snd": SOUND,
     rb"\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb]|....ftyp|\x1a\x45\xdf\xa3": SOUND,
-    rb"....TFL3": "a TFLite model, whose name should end in .tflite",
+    rb"....TFL3": "a TFLite model, which can be compiled but not used here",
     rb"....ORTM": "in ONNX Runtime's own .ort format; give the .onnx file that it was made from",
     rb"\x89HDF": "a Keras or HDF5 file; export the model to ONNX first",
     rb"GGUF": "a GGUF model; export the original to ONNX instead",
