@@ -8,7 +8,7 @@ from wavekiln.frontends.torch.conditions import Conditions
 from wavekiln.frontends.torch.registry import Site, fixed, operator
 from wavekiln.operators import shapes
 from wavekiln.operators.convolution import windows
-from wavekiln.operators.dims import ENDLESS, normalize_axes, normalize_axis, outgrows
+from wavekiln.operators.dims import ENDLESS, is_endless, normalize_axes, normalize_axis, outgrows
 from wavekiln.operators.indexing import gather, take
 from wavekiln.operators.padding import pad_constant, pad_edge, pad_wrap
 from wavekiln.operators.shapes import concatenate, expand_dims, merge_axes, moveaxis, pad_axis
@@ -102,11 +102,11 @@ def sliced(
 
 
 def _clamped(index: Dim, example: int, length: Dim, conditions: Conditions) -> Dim:
-    if bounds(index)[0] >= ENDLESS:
+    if is_endless(index):
         return length
     if conditions.decide(index, example >= 0):
         return index if outgrows(index, length) else -_larger(-index, -length, conditions)
-    return 0 if bounds(index)[1] <= -ENDLESS else _larger(index + length, 0, conditions)
+    return 0 if is_endless(-index) else _larger(index + length, 0, conditions)
 
 
 def _larger(first: Dim, second: Dim, conditions: Conditions) -> Dim:
