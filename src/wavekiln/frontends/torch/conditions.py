@@ -1,6 +1,6 @@
 """What one run of a module assumed about lengths and data, and what follows from that."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
@@ -19,6 +19,8 @@ from wavekiln.symbolic import Dim, Symbol, bounds, evaluate, is_at_least, substi
 
 LONGEST_FORMULA = 100  # This many characters of a condition are worth showing in a message.
 SHORT_SIGNAL = "the signal is too short for the way that a stream takes here"
+
+Division = tuple[Dim, int]  # the dividend and the divisor
 
 
 class Restart(BaseException):
@@ -41,7 +43,15 @@ class Decision:
 class Conditions:
     """`forced` are the outcomes of the first decisions. Later ones follow the example."""
 
-    def __init__(self, forced: Sequence[bool], locate: Callable[[], Location]) -> None:
+    def __init__(
+        self,
+        forced: Sequence[bool],
+        locate: Callable[[], Location],
+        lowered: Container[Division] = (),
+    ) -> None:
+        """The `lowered` divisions leave a whole divisor where they would leave no remainder."""
+        self.lowered = lowered
+        self.divisions: dict[Division, None] = {}  # of a streamed signal's length
         self.decisions: list[Decision] = []
         self.locate = locate
         self.follows_example = False  # While this is set, nothing is traced or recorded.

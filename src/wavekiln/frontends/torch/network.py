@@ -2,9 +2,10 @@
 
 import io
 import logging
+import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import replace
 from typing import Any
 
@@ -40,7 +41,7 @@ def import_call(call: Call, request: Request) -> Network:
     shapes = request.input_shapes(call.declared)
     sizes = example_sizes(shapes, {name: x.shape for name, x in call.examples.items()})
     is_streamed = TIME in sizes
-    with _quiet(), torch.random.fork_rng([]), StandIns() as stand_ins:
+    with _quiet(), _without_dynamo(), torch.random.fork_rng([]), StandIns() as stand_ins:
         runner = Runner(call, shapes, request.values, stand_ins)
 
         def explore(start: Start) -> Path:
@@ -116,3 +117,15 @@ def _quiet() -> Iterator[None]:
             yield
     finally:
         logging.disable(level)
+
+
+@contextmanager
+def _without_dynamo() -> Iterator[None]:
+    """`scan` and `cond` call `torch.compile`, which would go on to compile the tracer."""
+    with ExitStack() as stack:
+        stack.callback(setattr, torch, "compile", torch.compile)
+        torch.compile = lambda function=None, **options: function or (lambda x: x)
+        # Functions that are already wrapped have imported Dynamo, which otherwise takes seconds.
+        if "torch._dynamo" in sys.modules:
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        yield

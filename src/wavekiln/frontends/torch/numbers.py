@@ -19,6 +19,7 @@ from wavekiln.frontends.torch.conditions import Conditions, current_conditions, 
 from wavekiln.frontends.torch.locations import is_floor_division
 from wavekiln.frontends.torch.ratios import Ratio
 from wavekiln.frontends.torch.stand_ins import is_plain_bool_wanted, offer_stand_ins
+from wavekiln.ir.interface import TIME
 from wavekiln.operators import arithmetic
 from wavekiln.operators.sizes import measure, to_dim
 from wavekiln.operators.traced import Traced, constant, lift
@@ -236,11 +237,15 @@ class Number:
     int_truediv = float_truediv = truediv
 
     def floordiv(self, other: Number) -> Number:
+        if self._is_lowered(other):
+            return Number((self.example - 1) // other.example, (self.dim() - 1) // other.example)
         return self._combined(operator.floordiv, other, self._on_dims(operator.floordiv, other))
 
     int_floordiv = floordiv
 
     def mod(self, other: Number) -> Number:
+        if self._is_lowered(other):
+            return self.sub(self.floordiv(other).mul(other))
         return self._combined(operator.mod, other, self._on_dims(operator.mod, other))
 
     def pow(self, other: Number) -> Number:
@@ -358,6 +363,15 @@ class Number:
         if name.removeprefix("sym_") not in REAL_FUNCTIONS:
             raise AttributeError(name)
         return partial(self.apply, name.removeprefix("sym_"))
+
+    def _is_lowered(self, divisor: Number) -> bool:
+        """It also notes the division, as one that a later run may lower."""
+        conditions, form = current_conditions.get(), self.form
+        is_timed = self.is_int() and isinstance(form, Expression) and TIME in symbols_in(form)
+        if not (conditions and is_timed and divisor.is_int() and divisor.is_constant()):
+            return False
+        conditions.divisions[self.dim(), divisor.example] = None
+        return (self.dim(), divisor.example) in conditions.lowered
 
     def _on_dims(self, function: Callable[..., Dim], *others: Number) -> Dim | None:
         forms = [number.form for number in (self, *others)]

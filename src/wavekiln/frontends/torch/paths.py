@@ -10,9 +10,10 @@ from collections.abc import Callable, Container, Hashable, Iterator, MutableMapp
 from dataclasses import dataclass, field, replace
 
 from wavekiln.errors import Error, UnsupportedError
-from wavekiln.frontends.torch.conditions import Decision
+from wavekiln.frontends.torch.conditions import Decision, Division
 from wavekiln.frontends.torch.contents import Start
 from wavekiln.frontends.torch.fingerprints import Fingerprints
+from wavekiln.frontends.torch.remainders import is_zero_only_where, serves
 from wavekiln.frontends.torch.runs import RejectionError, Run, Runner, Sizes
 from wavekiln.frontends.torch.search import find_sizes
 from wavekiln.ir import Constant, Input, Node, Primitive, Value, origin
@@ -20,7 +21,7 @@ from wavekiln.ir.graph import ancestors
 from wavekiln.ir.rewrite import replay
 from wavekiln.operators.control import branch
 from wavekiln.operators.traced import Traced, lift
-from wavekiln.symbolic import is_at_least, substitute, symbols_in
+from wavekiln.symbolic import Dim, is_at_least, substitute, symbols_in
 
 MOST_PATHS, MOST_RUNS = 16, 64
 # Each path repeats the code after its decision, so these nodes are all that a model may gain.
@@ -55,7 +56,9 @@ class Explorer:
         path, serials = Path(run), [x.serial for x in _nodes(run, results_of(run))]
         # Later decisions come first, since an earlier one may be idle once they are known to be.
         numbers = range(first, len(run.decisions))[::-1]
-        for number in sorted(numbers, key=lambda x: _is_for_short_inputs(run.decisions[x])):
+        order = sorted(numbers, key=lambda x: _is_for_short_inputs(run.decisions[x]))
+        for place, number in enumerate(order):
+            run = path.run
             decision = run.decisions[number]
             nodes = sum(serial > decision.serial for serial in serials)
             try:
@@ -70,14 +73,48 @@ class Explorer:
                 if self._is_streamed and isinstance(decision.condition, Traced):
                     path.unchecked.add(number)
                 continue
-            if other and _are_alike(path, other, number):
+            if other and _are_alike(path, other, number, self._is_streamed):
                 path.unchecked.add(number)
             elif self._is_streamed:
-                raise UnsupportedError(_why_it_cannot_stream(decision))
+                is_settled = all(pending < number for pending in order[place + 1 :])
+                if not (other and is_settled and (united := self._united(path, other, number))):
+                    raise UnsupportedError(_why_it_cannot_stream(decision))
+                path = united
             elif other and has_room and _have_one_interface(run, other.run):
                 self._paths, self._extra_nodes = self._paths + 1, self._extra_nodes + nodes
                 path.others[number] = other
         return path
+
+    def _united(self, path: Path, other: Path, number: int) -> Path | None:
+        """One path that is right on both sides of a decision on the signal's length."""
+        if isinstance(path.run.decisions[number].condition, Traced):
+            return None
+        pairs = ((path, other), (other, path))
+        for general, special in pairs:
+            if serves(general.run, special.run, _margin(special.run, number)):
+                general.unchecked.add(number)
+                return general
+        # Where `hop - n % hop` is the padding, a remainder of `hop` in place of 0 makes it none.
+        for general, special in pairs:
+            margin = _margin(special.run, number)
+            for dividend, divisor in general.run.divisions:
+                if divisor > 1 and is_zero_only_where(dividend % divisor, margin):
+                    found = self._lowered(general.run, number, (dividend, divisor))
+                    if found and serves(found.run, special.run, margin):
+                        return found
+        return None
+
+    def _lowered(self, run: Run, number: int, division: Division) -> Path | None:
+        earlier = run.decisions[:number]
+        self._runner.lowered.add(division)
+        try:
+            again = self._runner.run([x.outcome for x in earlier], run.sizes, self._start)
+            places = [[x.location for x in each] for each in (earlier, again.decisions[:number])]
+            return self._grown(again, number) if places[0] == places[1] else None
+        except Error:
+            return None
+        finally:
+            self._runner.lowered.discard(division)
 
     def _has_room(self, decision: Decision, nodes: int) -> bool:
         room = MOST_EXTRA_NODES
@@ -128,6 +165,12 @@ def results_of(run: Run) -> list[Value]:
     return [x.value for x in run.results.values()]
 
 
+def _margin(run: Run, number: int) -> Dim:
+    condition = run.decisions[number].condition
+    assert not isinstance(condition, Traced)
+    return condition
+
+
 def _why_it_cannot_stream(decision: Decision) -> str:
     subject = "data" if isinstance(decision.condition, Traced) else "the signal's length"
     return (
@@ -156,7 +199,7 @@ def _have_one_interface(run: Run, other: Run) -> bool:
     return interfaces[0] == interfaces[1]
 
 
-def _are_alike(path: Path, other: Path, number: int) -> bool:
+def _are_alike(path: Path, other: Path, number: int, is_one_call: bool) -> bool:
     """Whether the decision changes nothing, as when it only picks a faster way or warns."""
     fingerprints = Fingerprints()
 
@@ -172,7 +215,7 @@ def _are_alike(path: Path, other: Path, number: int) -> bool:
         return tuple(run.results), tuple(values), margins, tuple(sizes)
 
     is_branching = other.others or any(later > number for later in path.others)
-    is_stateful = path.run.after or other.run.after
+    is_stateful = not is_one_call and (path.run.after or other.run.after)
     return not is_branching and not is_stateful and summary(path) == summary(other)
 
 

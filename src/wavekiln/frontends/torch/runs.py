@@ -23,6 +23,7 @@ from wavekiln.frontends.torch.capture import Capture, Findings, TooCostly
 from wavekiln.frontends.torch.conditions import (
     Conditions,
     Decision,
+    Division,
     ExampleTooShort,
     Restart,
     current_conditions,
@@ -62,6 +63,7 @@ class Run:
     carried: dict[Any, list[ir.Value]] = field(default_factory=dict)  # the inputs of each leaf
     touched: frozenset[Any] = frozenset()
     writes_state: bool = False  # in place
+    divisions: tuple[Division, ...] = ()
 
 
 class Runner:
@@ -86,6 +88,7 @@ class Runner:
         self._statics = Statics()
         self._to_copy: set[Hashable] = set()
         self._usual_elements = 0
+        self.lowered: set[Division] = set()  # See `Conditions`.
 
     def plain_results(self) -> Run:
         """What PyTorch gives for the example, with nothing traced."""
@@ -133,7 +136,9 @@ class Runner:
         """Without `sizes`, on the example as it is."""
         self.stand_ins.outermost = sys._getframe()
         with Trace() as trace:
-            conditions = Conditions(forced, partial(locate, sys._getframe(), self._layers))
+            conditions = Conditions(
+                forced, partial(locate, sys._getframe(), self._layers), self.lowered
+            )
             conditions.follows_example = sizes is None
             capture = Capture(Heap(self._statics, self._to_copy), conditions, sizes or {})
             if forced:
@@ -172,6 +177,7 @@ class Runner:
             {key: leaf.inputs for key, leaf in carried.items()},
             touched,
             any(leaf.tracked and leaf.tracked.writes for leaf in carried.values()),
+            tuple(conditions.divisions),
         )
 
     def _call(self, capture: Capture, arguments: Mapping[str, torch.Tensor]) -> Any:
