@@ -124,7 +124,7 @@ def _without_dynamo() -> Iterator[None]:
     """`scan` and `cond` call `torch.compile`, which would go on to compile the tracer."""
     with ExitStack() as stack:
         stack.callback(setattr, torch, "compile", torch.compile)
-        torch.compile = lambda function=None, **options: function or (lambda x: x)
+        torch.compile = lambda function=None, **options: function or (lambda x: x)  # type: ignore[assignment]
         # Functions that are already wrapped have imported Dynamo, which otherwise takes seconds.
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
