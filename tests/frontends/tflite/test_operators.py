@@ -56,6 +56,13 @@ def test_factors_have_the_precision_of_litert(tmp_path):
     assert_matches_litert(g, tmp_path, is_compiled=False)
 
 
+def test_a_softmax_over_one_short_row(tmp_path):
+    """GCC 12 miscompiles its sum of int64, if that is split into two partial sums."""
+    g = Graph("int8")
+    g.op("SOFTMAX", [g.input(1, 12)], "Softmax", grid=(2**-8, -128), beta=1.0)
+    assert_matches_litert(g, tmp_path)
+
+
 def test_sums_of_int16_with_scales_that_are_powers_of_two(tmp_path):
     g = Graph("int16")
     a, b = (g.input(200, grid=(scale, 0)) for scale in (2**-12, 2**-14))

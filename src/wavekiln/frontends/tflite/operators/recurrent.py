@@ -128,7 +128,7 @@ def lstm(
     result: Grid,
     site: Site,
 ) -> Traced:
-    """In int8: tanh, and no peepholes, projection or layer norm."""
+    """The sequence form takes int8, with tanh and without peepholes, projection or layer norm."""
     inputs = [*given, *[None] * (23 - len(given))]
     gates, (projection, projection_bias, hidden, cell) = _gates(inputs), inputs[15:19]
     if not hidden or not cell:
