@@ -54,3 +54,18 @@ def test_no_step_or_call_copies_a_line():
     assert any(isinstance(step, Loop) for step in steps)
     sizes = [step.store.pattern.size for step in steps if isinstance(step, Kernel)]
     assert max(size for size in sizes if isinstance(size, int)) < 1000
+
+
+@pytest.mark.parametrize("steps", [(0, 3, 1), (4, 0, 2)])
+def test_each_row_may_have_its_own_delay(steps):
+    def delayed(x):
+        return wk.ops.scan(lambda _, frame: (None, wk.ops.delay(frame, steps)), None, x)[1]
+
+    x = noise(20, 3, 2)
+    want = np.stack([shifted(x[:, row], count) for row, count in enumerate(steps)], 1)
+    model = wk.compile(delayed, example=(x,), stream={"x": 0}, block=4)
+    np.testing.assert_array_equal(streamed(model, {"x": x})["output"], want)
+    with pytest.raises(wk.Error, match="3 delays need as many rows"):
+        wk.compile(delayed, example=(noise(20, 2),))
+    with pytest.raises(ValueError, match="one count of steps"):
+        wk.ops.delay(x, steps)

@@ -28,6 +28,11 @@ class Design:
         return SILENT_CODE if classes > SILENT_CODE else classes // 2
 
     @property
+    def tap_delays(self) -> tuple[int, ...]:
+        """Each is one less than its dilation, because the taps are computed a step ahead."""
+        return tuple(dilation - 1 for dilation in self.dilations)
+
+    @property
     def multiply_adds(self) -> int:
         """The multiply-adds for one sample of one stream."""
         return sum(array.size for name, array in self.weights.items() if name.startswith("W"))

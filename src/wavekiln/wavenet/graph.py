@@ -12,6 +12,7 @@ from wavekiln.model import Model
 from wavekiln.operators.arithmetic import where
 from wavekiln.operators.choosing import odds, pick
 from wavekiln.operators.control import Tensors, fork, scan
+from wavekiln.operators.delays import line_shape, with_delays
 from wavekiln.operators.random import seed_at, uniform_at
 from wavekiln.operators.reductions import reduce
 from wavekiln.operators.shapes import concatenate, pad_axis, stack
@@ -46,17 +47,19 @@ def compile_engine(design: Design, plan: Plan, **options: Any) -> Model:
     )
 
 
-def _blank(shape: Sequence[int], dtype: type) -> Array:
+def _blank(shape: Sequence[Any], dtype: type) -> Array:
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
 def _blank_memory(design: Design, group: slice) -> list[Array]:
+    """A `Memory`, then the clock and the line that `with_delays` adds."""
     streams, sizes = group.stop - group.start, design.sizes
     return [
         _blank([streams], np.int64),
         _blank([streams], np.int64),
-        _blank([sum(design.dilations), streams, sizes.residual], np.float32),
         _blank([sizes.layers, streams, 2 * sizes.residual], np.float32),
+        _blank([], np.int64),
+        _blank(line_shape((sizes.layers, streams, sizes.residual), design.tap_delays), np.float32),
     ]
 
 
@@ -76,7 +79,8 @@ class _Loops:
         *memory: Traced,
     ) -> dict[str, Traced]:
         """Where `selectors` or `forced` is too short or negative, the engine draws or picks."""
-        design, kept = self.design, len(Memory._fields)
+        design, groups = self.design, self.plan.groups(self.design.batch)
+        kept = len(memory) // len(groups)
         samples = cond.shape[0] * design.repeat
         times = clock + iota(samples)
         selectors, forced = _extended(selectors, samples), _extended(forced.T, samples)
@@ -87,10 +91,10 @@ class _Loops:
             frames = [cond[:, :, group]]
             if design.variant == "translation":
                 frames.append(final[:, group])
-            steps = [times, selectors[:, group], forced[:, group]]
+            steps = [selectors[:, group], forced[:, group]]
             return self._frames(memory[number * kept :][:kept], frames, steps, temperature)
 
-        tasks = [partial(generate, *x) for x in enumerate(self.plan.groups(design.batch))]
+        tasks = [partial(generate, *x) for x in enumerate(groups)]
         results = fork(*tasks) if len(tasks) > 1 else [tasks[0]()]
         codes, *records = zip(*(result[kept:] for result in results), strict=True)
         following = [x for result in results for x in result[:kept]]
@@ -108,11 +112,11 @@ class _Loops:
 
         def one_frame(memory: Tensors, parts: Tensors) -> tuple[Tensors, Tensors]:
             frame = Frame(*parts[: len(frames)])
-            return scan(
+            step = with_delays(
                 lambda memory, step: self._step(Memory(*memory), frame, temperature, *step),
-                memory,
-                parts[len(frames) :],
+                len(Memory._fields),
             )
+            return scan(step, memory, parts[len(frames) :])
 
         count, repeat = frames[0].shape[0], self.design.repeat
         by_frame = [x.reshape(count, repeat, *x.shape[1:]) for x in steps]
@@ -124,11 +128,10 @@ class _Loops:
         memory: Memory,
         frame: Frame,
         temperature: Traced,
-        time: Traced,
         selectors: Traced,
         forced: Traced,
     ) -> tuple[Tensors, Tensors]:
-        chain, logits, lines, taps = run_layers(self.plan, self.layers, memory, frame, time)
+        chain, logits, taps = run_layers(self.plan, self.layers, memory, frame)
         with origin("sampling"):
             weights = odds(logits, temperature)
             picked = pick(weights, selectors)
@@ -139,7 +142,7 @@ class _Loops:
             "residuals": lambda: stack(chain.inputs),
             "skips": lambda: self.layers.running_skips(chain.inputs[0], chain.gates),
         }
-        following = Memory(memory.current, codes - self.design.first_code, lines, taps)
+        following = Memory(memory.current, codes - self.design.first_code, taps)
         return following, [codes.astype(np.int32), *(records[x]() for x in self.design.record)]
 
 

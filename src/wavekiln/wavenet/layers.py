@@ -7,7 +7,8 @@ import numpy as np
 from wavekiln.ir import origin
 from wavekiln.operators.activations import relu
 from wavekiln.operators.arithmetic import sigmoid, tanh
-from wavekiln.operators.indexing import gather, scatter
+from wavekiln.operators.delays import delay
+from wavekiln.operators.indexing import gather
 from wavekiln.operators.products import contract, linear
 from wavekiln.operators.reductions import cumsum, reduce
 from wavekiln.operators.shapes import split, stack
@@ -16,11 +17,10 @@ from wavekiln.wavenet.design import Design
 
 
 class Memory(NamedTuple):
-    """What a group of streams keeps between steps. It starts as zeros."""
+    """What a group of streams keeps between steps, besides its delay lines. It starts as zeros."""
 
     previous: Traced  # [B]: a code, less the first code
     current: Traced
-    lines: Traced  # [sum of dilations, B, R]: the delay lines of all layers, end to end
     taps: Traced  # [L, B, 2R]: Wprev times each layer's delayed input, for the coming step
 
 
@@ -81,15 +81,12 @@ class Layers:
             hidden = relu(linear(relu(skip), self.weights["Wout"], bias))
             return linear(hidden, self.weights["Wend"], self.weights["Bend"])
 
-    def delay(self, lines: Traced, inputs: list[Traced], time: Traced) -> list[Traced]:
-        """The lines with this step's inputs over their oldest, and the next step's taps."""
-        lengths = np.array(self.design.dilations)
-        starts, masks = constant(lengths.cumsum() - lengths), constant(lengths - 1)
+    def next_taps(self, inputs: list[Traced]) -> Traced:
+        """Returns `Memory.taps` for the next step, from the layers' inputs in this one."""
         with origin("delay lines"):
-            lines = scatter(lines, [starts + (time & masks)], stack(inputs))
-            delayed = gather(lines, [starts + ((time + 1) & masks)])
+            delayed = delay(stack(inputs), self.design.tap_delays)
         with origin("taps"):
-            return [lines, contract(delayed, "lbr", self.weights["Wprev"], "lar", "lba")]
+            return contract(delayed, "lbr", self.weights["Wprev"], "lar", "lba")
 
     def _initial(self, embedded: Traced, bias: Traced) -> Traced:
         if self.design.variant == "vocoder":

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from wavekiln.errors import InputError
 from wavekiln.operators.control import fork
+from wavekiln.operators.delays import fork_with_delays
 from wavekiln.operators.traced import Traced
 from wavekiln.primitives.control import MOST_TASKS
 from wavekiln.toolchain.build import usable_cores
@@ -46,7 +47,6 @@ class Frame(NamedTuple):
 class Outcome(NamedTuple):
     chain: Chain
     logits: Traced
-    lines: Traced
     taps: Traced
 
 
@@ -71,19 +71,19 @@ def _best_strategy(design: Design, threads: int) -> str:
     return "dual" if threads == 2 or design.sizes.residual < 128 else "persistent"
 
 
-def run_layers(plan: Plan, layers: Layers, memory: Memory, frame: Frame, time: Traced) -> Outcome:
+def run_layers(plan: Plan, layers: Layers, memory: Memory, frame: Frame) -> Outcome:
     run = _staggered if plan.strategy == "dual" else _in_order
-    return run(layers, layers.embed(memory), memory, frame, time)
+    return run(layers, layers.embed(memory), memory, frame)
 
 
-def _in_order(layers: Layers, x: Traced, memory: Memory, frame: Frame, time: Traced) -> Outcome:
+def _in_order(layers: Layers, x: Traced, memory: Memory, frame: Frame) -> Outcome:
     chain = layers.chain(layers.all, x, frame.cond, memory.taps)
     skip = layers.add_skips(layers.start_skip(x), layers.all, chain.gates)
     logits = layers.head(skip, frame.final)
-    return Outcome(chain, logits, *layers.delay(memory.lines, chain.inputs, time))
+    return Outcome(chain, logits, layers.next_taps(chain.inputs))
 
 
-def _staggered(layers: Layers, x: Traced, memory: Memory, frame: Frame, time: Traced) -> Outcome:
+def _staggered(layers: Layers, x: Traced, memory: Memory, frame: Frame) -> Outcome:
     """The second thread sums the skips one stage behind the chain, and then runs the head.
 
     Meanwhile the first computes the next step's taps, which do not wait for the new code.
@@ -103,11 +103,11 @@ def _staggered(layers: Layers, x: Traced, memory: Memory, frame: Frame, time: Tr
     for behind, stage in pairwise(stages):
         (*made, output), (skip,) = fork(partial(advance, stage), partial(add_skips, behind))
         inputs, gates = inputs + made[: len(stage)], gates + made[len(stage) :]
-    delayed, (logits,) = fork(
-        lambda: layers.delay(memory.lines, inputs, time),
+    (taps,), (logits,) = fork_with_delays(
+        lambda: [layers.next_taps(inputs)],
         lambda: [layers.head(add_skips(stages[-1])[0], frame.final)],
     )
-    return Outcome(Chain(inputs, gates, output), logits, *delayed)
+    return Outcome(Chain(inputs, gates, output), logits, taps)
 
 
 def _even_parts(length: int, most: int) -> list[range]:
