@@ -8,6 +8,7 @@ from support.traced_runs import noise
 import wavekiln as wk
 from wavekiln.compiler.options import checked_options
 from wavekiln.diagnostics.verification import Verifier
+from wavekiln.operators.traced import parameter
 
 STATE = {"new_keys": "keys", "new_values": "values", "new_total": "total"}
 
@@ -44,6 +45,24 @@ def test_caches_start_empty_and_keep_every_frame(max_frames):
             with pytest.raises(wk.InputError, match="max_frames=40"):
                 stream.push({"x": tokens[:1]})
         stream.reset()
+
+
+@pytest.mark.parametrize("tokens", [1, range(1, 4)])
+def test_a_table_of_positions_limits_the_cache(tokens):
+    table = noise(6, 4)
+
+    def placed(x, past):
+        start = past.shape[0]
+        present = wk.ops.concatenate([past, x + parameter(table)[start : start + x.shape[0]]])
+        return present.sum(0), present
+
+    shapes = {"x": (tokens, 4), "past": (None, 4)}
+    example, x = (noise(1, 4), noise(1, 4)), noise(6, 4)
+    stream = wk.compile(placed, example=example, shapes=shapes, state={"output1": "past"}).stream()
+    for row, want in zip(x, (x + table).cumsum(0), strict=True):
+        assert_close(stream.push({"x": row[None]})["output0"], want)
+    with pytest.raises(wk.InputError, match="a table of 6 rows"):
+        stream.push({"x": x[:1]})
 
 
 def test_verifying_follows_the_caches():

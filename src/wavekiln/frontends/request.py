@@ -60,7 +60,7 @@ class Request:
             for axis, (own, wanted) in enumerate(dims):
                 label = own if isinstance(own, str) else f"{name}.{axis}"
                 if wanted is None and self.growing.get(name) == axis:
-                    shape.append(Symbol(label, 0, self.most_cached, serial=-1).dim)
+                    shape.append(Symbol(label, 0, self.most_cached, serial=-1, is_cached=True).dim)
                 elif wanted is None and label in named:
                     shape.append(named[label])
                 elif wanted is None:

@@ -55,6 +55,20 @@ def outgrows(end: Dim, length: Dim) -> bool:
     return isinstance(length, int) and TIME in symbols_in(end) and bounds(end)[0] > length
 
 
+def limits_cache(start: Dim, end: Dim, length: Dim) -> bool:
+    """Whether `start:end` moves along a table as a cache grows. If so, it must stay inside.
+
+    Clamping it instead would let the count of new frames vary, down to none.
+    """
+    is_moving = all(any(x.is_cached for x in symbols_in(dim)) for dim in (start, end))
+    if not is_moving or not isinstance(length, int) or is_endless(end):
+        return False
+    if bounds(start)[0] < 0 or bounds(end - start)[0] < 1 or bounds(end)[0] > length:
+        return False
+    require(length - end, f"the cache would outgrow a table of {length} rows; reset the stream")
+    return True
+
+
 def slice_range(chosen: slice, length: Dim) -> tuple[Dim, Dim, int]:
     """Start, count and step of a Python slice."""
     step = 1 if chosen.step is None else int(chosen.step)
@@ -75,6 +89,10 @@ def slice_range(chosen: slice, length: Dim) -> tuple[Dim, Dim, int]:
             return low if is_endless(-index) else dim_max(index + length, low)
         return clamp(index + length * clamp(-index, 0, 1), low, high)
 
+    first, last = chosen.start, chosen.stop
+    is_open = isinstance(first, Expression) and isinstance(last, Expression)
+    if step == 1 and is_open and limits_cache(first, last, length):
+        return first, last - first, 1
     start = position(chosen.start, low if step > 0 else high)
     stop = position(chosen.stop, high if step > 0 else low)
     distance = dim_max(stop - start if step > 0 else start - stop, 0)

@@ -15,6 +15,7 @@ from wavekiln.ir import Array, Constant, DType, Parameter, Primitive, Value
 from wavekiln.operators.broadcasting import common_dim, repeated
 from wavekiln.operators.dims import normalize_axis, outgrows, require, slice_range
 from wavekiln.primitives import Broadcast, Cast, Elementwise, Iota, Reshape, Sizes, Slice, Transpose
+from wavekiln.primitives.scalars import LOWEST_SCORE
 from wavekiln.symbolic import Dim, Expression, Shape, bounds, product
 
 Operand: TypeAlias = "Traced | Array | np.generic | float | Expression"
@@ -118,7 +119,7 @@ class Traced:
         """`count` positions along `axis`, without Python's clamping and negative indices."""
         axis = normalize_axis(axis, self.ndim)
         if outgrows(count, self.shape[axis]):
-            return METHODS["take"](self, apply(Iota(count)) * step + start, axis)
+            return METHODS["take"](_readable_if_mask(self), apply(Iota(count)) * step + start, axis)
         is_whole = (start, count, step) == (0, self.shape[axis], 1)
         return self if is_whole else apply(Slice(axis, start, count, step), self)
 
@@ -241,6 +242,16 @@ def constant(array: Any, dtype: DTypeLike | None = None) -> Traced:
     with np.errstate(over="ignore"):
         array = np.asarray(array, dtype)
     return apply(Constant(array.astype(supported_dtype(array.dtype))))
+
+
+def _readable_if_mask(table: Traced) -> Traced:
+    """No pass reads weights, but a stream must prove its band from a mask of floats."""
+    stored = table.value.primitive
+    is_square = table.ndim >= 2 and table.shape[-1] == table.shape[-2]
+    if not isinstance(stored, Parameter) or not is_square or table.dtype.kind != "f":
+        return table
+    array, lowest = stored.array, max(LOWEST_SCORE, float(np.finfo(table.dtype).min))
+    return constant(array) if ((array == 0) | (array == 1) | (array <= lowest)).all() else table
 
 
 def parameter(array: Array) -> Traced:

@@ -26,6 +26,7 @@ class Symbol:
     high: float = math.inf
     serial: int = 0
     usual: int | None = None  # the value to tune for, if known
+    is_cached: bool = False  # whether it counts the frames of a cache that grows
 
     @staticmethod
     def fresh(name: str, low: float = 0, high: float = math.inf) -> Symbol:

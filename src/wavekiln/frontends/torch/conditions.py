@@ -55,6 +55,7 @@ class Conditions:
         self.decisions: list[Decision] = []
         self.locate = locate
         self.follows_example = False  # While this is set, nothing is traced or recorded.
+        self.is_indexing = False
         self.refusal: UnsupportedError | None = None
         self._forced = forced
         self._trace: Trace = current_trace()

@@ -105,7 +105,12 @@ class Functions(TorchFunctionMode):
         key = tuple(map(entry, key)) if isinstance(key, tuple) else entry(key)
         if value and isinstance(value[0], SYMBOLIC):
             value = (self._tensor(torch.tensor, value[0], dtype=tensor.dtype),)
-        return function(tensor, key, *value)
+        conditions = self.capture.conditions
+        earlier, conditions.is_indexing = conditions.is_indexing, True
+        try:
+            return function(tensor, key, *value)
+        finally:
+            conditions.is_indexing = earlier
 
     def _tensor(self, function: Any, data: Any, *rest: Any, **keywords: Any) -> Any:
         leaves = pytree.tree_leaves(data) if isinstance(data, list | tuple) else [data]

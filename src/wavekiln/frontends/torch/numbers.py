@@ -163,7 +163,12 @@ class Number:
 
     def statically_known_true(self, *place: Any) -> bool:
         conditions = current_conditions.get()
-        return self.form is not None and bool(conditions and conditions.knows(self.dim()))
+        if self.form is None or not conditions:
+            return False
+        # PyTorch drops a slice that is known to reach the end, yet `table[:, :n]` follows a stream.
+        return conditions.knows(
+            for_any_signal(self.dim()) if conditions.is_indexing else self.dim()
+        )
 
     def guard_int(self, *place: Any) -> Any:
         """The module needs a plain number."""

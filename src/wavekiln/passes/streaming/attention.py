@@ -36,7 +36,8 @@ def stream_pair_sum(stream: Stream, node: Node, known: Mapping[Value, Operand]) 
     if ahead is None:
         raise UnstreamableError(
             "each frame attends to all later ones; hide them with is_causal, or with a mask that "
-            "is computed from positions, is -inf or at most -1e9, and shows each frame itself"
+            "is computed from positions or stored as bools, is -inf or at most -1e9, and shows "
+            "each frame itself"
         )
     operands = {leaf: known[leaf.value] for leaf in _leaves(total)}
     rate = stream.rate_of(total.length)

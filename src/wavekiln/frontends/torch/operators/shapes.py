@@ -8,7 +8,14 @@ from wavekiln.frontends.torch.conditions import Conditions
 from wavekiln.frontends.torch.registry import Site, fixed, operator
 from wavekiln.operators import shapes
 from wavekiln.operators.convolution import windows
-from wavekiln.operators.dims import ENDLESS, is_endless, normalize_axes, normalize_axis, outgrows
+from wavekiln.operators.dims import (
+    ENDLESS,
+    is_endless,
+    limits_cache,
+    normalize_axes,
+    normalize_axis,
+    outgrows,
+)
 from wavekiln.operators.indexing import gather, take
 from wavekiln.operators.padding import pad_constant, pad_edge, pad_wrap
 from wavekiln.operators.shapes import concatenate, expand_dims, merge_axes, moveaxis, pad_axis
@@ -95,6 +102,8 @@ def sliced(
 ) -> Traced:
     """The step must be fixed."""
     (stride,), length, conditions = fixed([step], "a slice's step"), x.shape[dim], site.conditions
+    if stride == 1 and start is not None and end is not None and limits_cache(start, end, length):
+        return x.narrow(dim, start, end - start)
     first = 0 if start is None else _clamped(start, site.examples[2], length, conditions)
     last = length if end is None else _clamped(end, site.examples[3], length, conditions)
     count = ceil_divide(_larger(last - first, 0, conditions), min(stride, ENDLESS))
