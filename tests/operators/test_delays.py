@@ -9,7 +9,7 @@ import wavekiln as wk
 from wavekiln.compiler.options import checked_options
 from wavekiln.compiler.sources import import_network
 from wavekiln.compiler.stages import schedule_network
-from wavekiln.schedule.steps import Kernel, Loop, all_steps
+from wavekiln.schedule.program.steps import Kernel, Loop, all_steps
 
 OPTIONS = {"example": (noise(50, 2),), "stream": {"x": 0}}
 

@@ -26,7 +26,7 @@ from wavekiln.schedule.settings import Settings
 def rewritten(function, x, **settings):
     """The primitives that run, once the reference has shown that the results are the same."""
     graph = trace(function, x)
-    faster = choose_algorithms(graph, TARGETS["avx2"], Settings(**settings))
+    faster = choose_algorithms(graph, TARGETS["avx2"].machine, Settings(**settings))
     verify(faster, "algorithms")
     for got, want in zip(run_reference(faster, [x]), run_reference(graph, [x]), strict=True):
         assert_close(got, want, 1e-5)

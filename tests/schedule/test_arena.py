@@ -9,8 +9,8 @@ from support.random_graphs import draw
 
 from wavekiln.codegen.targets import TARGETS
 from wavekiln.passes.simplify import simplify
-from wavekiln.schedule.arena import Block, arrange, extent, peak
-from wavekiln.schedule.layout import ALIGNMENT
+from wavekiln.schedule.memory.arena import Block, arrange, extent, peak
+from wavekiln.schedule.memory.layout import ALIGNMENT
 from wavekiln.schedule.stages import schedule
 
 
@@ -50,7 +50,7 @@ def test_random_lifetimes(seed):
 def test_random_graphs(seed):
     function, shapes, cases = draw(seed)
     graph = simplify(imported(function, example=cases[0], shapes=shapes).graph)
-    plan = schedule(graph, TARGETS["avx2"]).memory
+    plan = schedule(graph, TARGETS["avx2"].machine).memory
     blocks = [Block(plan.sizes[buffer], *times) for buffer, times in plan.lifetimes.items()]
     assert_apart(blocks, [plan.offsets[buffer] for buffer in plan.lifetimes])
     assert plan.live_bytes <= peak(blocks) <= plan.arena_bytes <= 1.1 * peak(blocks) + ALIGNMENT

@@ -11,7 +11,7 @@ from wavekiln.operators.convolution import conv
 from wavekiln.operators.products import linear
 from wavekiln.operators.quantization import centered, saturate
 from wavekiln.operators.traced import constant, parameter
-from wavekiln.schedule.formulas import Apply, walk
+from wavekiln.schedule.program.formulas import Apply, walk
 
 
 def codes(dtype, *shape):

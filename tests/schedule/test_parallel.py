@@ -1,5 +1,7 @@
 """Kernels that are split between threads, and forks that a graph asks for."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support.checks import assert_matches_reference
@@ -11,10 +13,11 @@ import wavekiln as wk
 from wavekiln.codegen.targets import find_target
 from wavekiln.operators.control import fork, scan
 from wavekiln.operators.indexing import flatnonzero, scatter
+from wavekiln.schedule.machine import Processor
+from wavekiln.schedule.program.steps import Loop, Parallel, all_steps
+from wavekiln.schedule.program.timeline import Timeline
 from wavekiln.schedule.settings import Settings
 from wavekiln.schedule.stages import schedule
-from wavekiln.schedule.steps import Loop, Parallel, all_steps
-from wavekiln.schedule.timeline import Timeline
 
 
 def forks(plan):
@@ -37,10 +40,13 @@ def test_split_kernels_give_the_same_bits_at_any_length():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
-def test_random_graphs_give_the_same_bits_when_all_is_split(seed, monkeypatch):
-    monkeypatch.setattr("wavekiln.schedule.parallel.LEAST_CYCLES", 1)
+def test_random_graphs_give_the_same_bits_when_all_is_split(seed):
+    target = replace(find_target("native"), processor=Processor(least_task_cycles=1))
     function, shapes, cases = draw(seed)
-    one, three = (wk.compile(function, example=cases[0], shapes=shapes, threads=n) for n in (1, 3))
+    one, three = (
+        wk.compile(function, example=cases[0], shapes=shapes, threads=n, target=target)
+        for n in (1, 3)
+    )
     for arguments in cases:
         feeds = dict(zip(one.inputs, arguments, strict=True))
         np.testing.assert_equal(three.run(feeds), one.run(feeds))
@@ -54,7 +60,7 @@ def test_only_kernels_that_are_worth_it_are_split():
 
 def test_an_open_axis_is_split():
     graph = trace(lambda x: wk.ops.tanh(x @ noise(900, 3)), noise(4, 900), open_axes=[0])
-    (split,) = forks(schedule(graph, find_target("avx2"), settings=Settings(threads=2)))
+    (split,) = forks(schedule(graph, find_target("avx2").machine, settings=Settings(threads=2)))
     assert not all(isinstance(dim, int) for dim in split.tasks[0].body[0].dims)
 
 

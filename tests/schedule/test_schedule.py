@@ -13,7 +13,7 @@ from wavekiln.operators import control, shapes
 from wavekiln.operators.activations import relu, silu
 from wavekiln.operators.arithmetic import sigmoid, tanh
 from wavekiln.operators.convolution import conv
-from wavekiln.schedule.labelling import cheapest_labels
+from wavekiln.schedule.memory.labelling import cheapest_labels
 
 
 def gated_layer(x):

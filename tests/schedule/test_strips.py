@@ -51,8 +51,8 @@ def wide_layer(x):
 
 def test_a_tall_product_is_blocked_and_prefetches(monkeypatch):
     (kernel,) = kernels(wide_layer, noise(1003, 100))
-    assert kernel.tiling.strip and kernel.tiling.prefetch
-    cases = [(noise(length, 100),) for length in (1003, 1, kernel.tiling.strip + 1, 192, 384)]
+    assert kernel.tiling.block and kernel.tiling.prefetch
+    cases = [(noise(length, 100),) for length in (1003, 1, kernel.tiling.block + 1, 192, 384)]
     assert_right_on("avx2", monkeypatch, wide_layer, cases[:1])
     assert_right_on("avx2", monkeypatch, wide_layer, cases, shapes={"x": (None, 100)})
 

@@ -1,4 +1,4 @@
-"""Draws small networks, and makes the scheduler treat them as it treats large ones."""
+"""Draws small networks."""
 
 import math
 
@@ -11,28 +11,10 @@ from wavekiln.operators.products import linear
 from wavekiln.operators.quantization import centered, saturate
 from wavekiln.operators.traced import constant, parameter
 from wavekiln.operators.transposed_convolution import conv_transpose
-from wavekiln.schedule import blocking, parallel, strips
-from wavekiln.schedule.algorithms import linear_chains, winograd
 
 CHANNELS = (1, 2, 3, 4, 6, 8, 12, 17, 24, 40)
 LENGTHS = {1: (5, 24, 49, 100), 2: (1, 4, 7, 13), 3: (2, 3, 5)}  # by the number of spatial axes
 LARGEST = 30000
-
-
-def lower_thresholds(monkeypatch, seed, is_exact=False):
-    """Winograd's tiles and the strips are then picked by chance, wherever they are possible."""
-    rng = np.random.default_rng(seed)
-    for owner, changes in {
-        winograd: {"_cost": lambda *_: rng.random(), "WORTHWHILE": 0 if is_exact else 1},
-        linear_chains: {"WORTHWHILE": math.inf},
-        strips: {"LEAST_BYTES": 0, "WORTHWHILE": 0, "WIDE_STRIPS": (5, 16)},
-        strips._Cutter: {"moving": lambda *_: rng.random(), "cycles": lambda *_: 0},
-        blocking: {"FIRST_CACHE": 64, "STRIP_BYTES": 1024, "LARGE_PANEL": 256},
-        parallel: {"LEAST_CYCLES": 100, "LEAST_PASSES": 1},
-    }.items():
-        for name, value in changes.items():
-            monkeypatch.setattr(owner, name, value)
-    monkeypatch.setattr(blocking, "LEAST_ROWS_FOR_LARGE_PANEL", 1)
 
 
 def draw(seed, is_quantised, layers=4):

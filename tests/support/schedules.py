@@ -4,9 +4,9 @@ from support.traced_runs import noise, trace
 
 from wavekiln.codegen.targets import TARGETS
 from wavekiln.operators.traced import parameter
+from wavekiln.schedule.program.steps import Kernel, all_steps
 from wavekiln.schedule.settings import Settings
 from wavekiln.schedule.stages import schedule
-from wavekiln.schedule.steps import Kernel, all_steps
 
 
 def weights(*shape):
@@ -14,7 +14,9 @@ def weights(*shape):
 
 
 def scheduled(function, *arrays, target="avx2", **settings):
-    return schedule(trace(function, *arrays), TARGETS[target], settings=Settings(**settings))
+    return schedule(
+        trace(function, *arrays), TARGETS[target].machine, settings=Settings(**settings)
+    )
 
 
 def kernels(function, *arrays, **options):

@@ -21,10 +21,11 @@ EVERY_TARGET = [
 
 def runner(source, target, monkeypatch, **options):
     """A function from feeds to results. The C must compile without a warning."""
-    if emulation.needs_emulator(TARGETS[target]):
-        emulation.require_emulator(target)
+    target = TARGETS[target] if isinstance(target, str) else target
+    if emulation.needs_emulator(target):
+        emulation.require_emulator(target.name)
         return partial(run_emulated_bundle, wk.compile(source, target=target, **options).bundle)
-    flags = ["-Wall", "-Wextra", "-pedantic", "-Werror", *emulation.host_flags(TARGETS[target])]
+    flags = ["-Wall", "-Wextra", "-pedantic", "-Werror", *emulation.host_flags(target)]
     monkeypatch.setenv("CC", " ".join(["cc", *flags]))
     monkeypatch.setattr("wavekiln.model.native.runs_here", lambda target: True)
     return wk.compile(source, target=target, **options).run

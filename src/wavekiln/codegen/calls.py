@@ -7,10 +7,9 @@ from wavekiln.codegen.custom import CustomCalls
 from wavekiln.codegen.kernels import can_fault
 from wavekiln.codegen.routines import Call, Routine
 from wavekiln.codegen.sorting import sort_name
-from wavekiln.schedule.buffers import Buffer, Role
-from wavekiln.schedule.formulas import Access
-from wavekiln.schedule.stages import Schedule
-from wavekiln.schedule.steps import (
+from wavekiln.schedule.program.buffers import Buffer, Role
+from wavekiln.schedule.program.formulas import Access
+from wavekiln.schedule.program.steps import (
     Bind,
     Check,
     Choice,
@@ -24,6 +23,7 @@ from wavekiln.schedule.steps import (
     all_steps,
     own_accesses,
 )
+from wavekiln.schedule.stages import Schedule
 from wavekiln.symbolic import Dim, Expression, Symbol, bounds, product
 
 STEPS_PER_FUNCTION = 80  # C compilers are slow on long functions
@@ -47,7 +47,7 @@ class CallWriter:
         is_profiled: bool,
     ) -> None:
         """`calls` has one entry per kernel step. The runtime binds the `given` symbols."""
-        self.program, self.layouts, self.plan = schedule.program, schedule.layouts, schedule.memory
+        self.program, self.plan = schedule.program, schedule.memory
         self.calls, self.names, self.is_profiled = enumerate(calls), names, is_profiled
         self.size_slots = {symbol: place for place, symbol in enumerate(given)}
         self._counters: dict[Symbol, str] = {}
@@ -221,7 +221,7 @@ class CallWriter:
     def _reserve(self, buffer: Buffer) -> None:
         if buffer in self.plan.slots and buffer not in self._reserved:
             self._reserved.add(buffer)
-            extents = map(self._dim, self.layouts[buffer].extents)
+            extents = map(self._dim, buffer.extents)
             size = " * ".join([f"{buffer.dtype.itemsize}.0", *extents])
             action = "extend" if buffer.role is Role.STATE else "reserve"
             self.code.add(f"WK_TRY(model_wk_{action}(run, {self.plan.slots[buffer]}, {size}));")

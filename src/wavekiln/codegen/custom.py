@@ -9,8 +9,8 @@ import numpy as np
 
 from wavekiln.codegen import spelling, syntax
 from wavekiln.primitives.calling import Implementation, Slot
-from wavekiln.schedule.formulas import Access, Literal
-from wavekiln.schedule.steps import Invoke, Step, all_steps
+from wavekiln.schedule.program.formulas import Access, Literal
+from wavekiln.schedule.program.steps import Invoke, Step, all_steps
 from wavekiln.symbolic import Dim, product
 
 _FAMILIES = {"i": "INT", "u": "UINT", "f": "FLOAT", "b": "BOOL"}

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from wavekiln.codegen import spelling, syntax
 from wavekiln.ir import DType
-from wavekiln.schedule.buffers import Buffer, Role
-from wavekiln.schedule.formulas import (
+from wavekiln.schedule.program.buffers import Buffer, Role
+from wavekiln.schedule.program.formulas import (
     BYTES,
     FLOAT16,
     FLOAT32,
@@ -21,7 +21,7 @@ from wavekiln.schedule.formulas import (
     Literal,
     Reduction,
 )
-from wavekiln.schedule.tiles import Tiling
+from wavekiln.schedule.program.tiles import Tiling
 from wavekiln.symbolic import Dim
 
 

@@ -12,15 +12,14 @@ from wavekiln.codegen.elements import ElementWriter, Point
 from wavekiln.codegen.loops import Places, Tile, tiled_loop
 from wavekiln.codegen.routines import Routine
 from wavekiln.primitives.reduction import identity
-from wavekiln.schedule.buffers import Buffer
-from wavekiln.schedule.formulas import (
+from wavekiln.schedule.program.buffers import Buffer
+from wavekiln.schedule.program.formulas import (
     FLOAT32,
     Access,
     Formula,
     Literal,
     Reduction,
     accesses,
-    byte_factors,
     reductions,
 )
 from wavekiln.symbolic import Dim, product
@@ -92,8 +91,8 @@ class _KernelWriter:
         elif axis == self.rank - 1 and self.copies_long_rows():
             self.elements.corner[axis] = 0
             self.elements.copy_row(self.kernel.store, cast(Access, self.kernel.value), tile[0])
-        elif axis == self.tiling.vector_axis and self.tiling.strip_axis is not None:
-            length, strip = self.kernel.dims[self.tiling.strip_axis], self.tiling.strip
+        elif axis == self.tiling.vector_axis and self.tiling.block_axis is not None:
+            length, strip = self.kernel.dims[self.tiling.block_axis], self.tiling.block
             with self.code.block(f"for (ptrdiff_t strip = 0; strip < {length}; strip += {strip})"):
                 self.write_loop(axis, tile)
         else:
@@ -123,7 +122,7 @@ class _KernelWriter:
         return is_long and self.tiling.vector_axis is None and all(map(_is_contiguous, ends))
 
     def loop(self, axis: int, length: Dim, unit: int, width: int) -> Iterator[Places]:
-        strip = self.tiling.strip if axis == self.tiling.strip_axis else 0
+        strip = self.tiling.block if axis == self.tiling.block_axis else 0
         index = f"{'i' if axis < self.rank else 'k'}{axis}"
         return self.placed(axis, tiled_loop(self.code, index, length, unit, width, strip))
 
@@ -283,8 +282,8 @@ class _KernelWriter:
 
     def add_term(self, total: _Sum, partial: str, point: Point) -> None:
         part, elements = total.reduction, self.elements
-        if self.tiling.quad_axis is not None and (factors := byte_factors(part)):
-            updated = elements.with_quads(partial, *factors, point)
+        if self.tiling.quad_axis is not None and part.product:
+            updated = elements.with_quads(partial, *part.product.factors, point)
         else:
             updated = elements.combined(part.function, partial, part.body, point, total.is_vector)
         if self.is_horizontal and point.lanes:

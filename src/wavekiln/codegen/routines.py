@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from wavekiln.ir import DType
-from wavekiln.schedule.buffers import Buffer, Role
-from wavekiln.schedule.formulas import Access, Formula, Reduction, transform
-from wavekiln.schedule.steps import Kernel
+from wavekiln.schedule.program.buffers import Buffer, Role
+from wavekiln.schedule.program.formulas import Access, Formula, Reduction, transform
+from wavekiln.schedule.program.steps import Kernel
 from wavekiln.symbolic import Dim, Shape, Symbol, substitute
 from wavekiln.tensor import Pattern
 

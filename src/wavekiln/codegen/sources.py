@@ -13,8 +13,8 @@ from wavekiln.codegen.sorting import sort_functions
 from wavekiln.codegen.tables import Needs, Tables
 from wavekiln.codegen.targets import Target
 from wavekiln.ir.interface import Entry
+from wavekiln.schedule.program.steps import Kernel, Loop, SortRows, Step, all_steps
 from wavekiln.schedule.stages import Schedule
-from wavekiln.schedule.steps import Kernel, Loop, SortRows, Step, all_steps
 from wavekiln.symbolic import symbols_in
 
 CHARACTERS_PER_FILE = 40_000  # several files compile side by side

@@ -6,7 +6,7 @@ import numpy as np
 
 from wavekiln.codegen import syntax
 from wavekiln.ir import DType
-from wavekiln.schedule.formulas import Literal
+from wavekiln.schedule.program.formulas import Literal
 from wavekiln.symbolic import Dim
 
 _FLOAT_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}

@@ -11,8 +11,8 @@ from wavekiln.codegen import syntax
 from wavekiln.errors import UnsupportedError
 from wavekiln.ir.interface import MOST_AXES, Entry, Port
 from wavekiln.primitives import Padding
-from wavekiln.schedule.buffers import Buffer, largest
-from wavekiln.schedule.memory import MemoryPlan, Ring, aligned
+from wavekiln.schedule.memory.plan import MemoryPlan, Ring, aligned
+from wavekiln.schedule.program.buffers import Buffer, largest
 from wavekiln.symbolic import Dim, Symbol, product
 
 _FAMILIES = {"i": "WK_INT", "u": "WK_UINT", "f": "WK_FLOAT", "b": "WK_BOOL"}

@@ -10,8 +10,8 @@ from wavekiln.codegen.processors import build_condition, processor_checks
 from wavekiln.codegen.sources import Sources, c_file
 from wavekiln.codegen.tables import braced, struct_lines
 from wavekiln.codegen.targets import Target
-from wavekiln.schedule.layout import ALIGNMENT
-from wavekiln.schedule.memory import aligned
+from wavekiln.schedule.memory.layout import ALIGNMENT
+from wavekiln.schedule.memory.plan import aligned
 
 # Room for the runtime's own fields, as `model_program.h` sets it aside.
 _INSTANCE_BYTES, _PORT_BYTES, _SLOT_BYTES, _COUNTER_BYTES = 320, 128, 32, 8

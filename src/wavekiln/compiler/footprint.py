@@ -27,7 +27,7 @@ def check_ram(report: Report, most: int | None) -> None:
 def with_code_size(bundle: Bundle, options: Options) -> Bundle:
     """A combined model is measured as it builds for its first target."""
     target = options.target
-    if not (target.has_little_memory if options.code_size is None else options.code_size):
+    if not (target.processor.has_little_memory if options.code_size is None else options.code_size):
         return bundle
     from wavekiln.bundle.header import common_sources
     from wavekiln.toolchain.footprint import measure_footprint

@@ -156,13 +156,15 @@ def checked_options(
 
 def _variants(target: Any, size: Any, shapes: Any) -> list[Choice]:
     """In the order of a bundle's table. Whatever is listed twice counts once."""
-    chosen = [find_target(str(name)) for name in _listed("target", target)]
+    chosen = [
+        x if isinstance(x, Target) else find_target(str(x)) for x in _listed("target", target)
+    ]
     sizes = dict.fromkeys(_real("size", x, 0, 1) for x in _listed("size", size))
     shape_sets: list[dict[str, tuple[DimRequest, ...]]] = []
     for given in _listed("shapes", shapes):
         checked = {name: _shape(name, x) for name, x in _mapping("shapes", given).items()}
         shape_sets += [checked] * (checked not in shape_sets)
-    targets = [x for x in TARGETS.values() if x in chosen]
+    targets = [chosen[chosen.index(x)] for x in TARGETS.values() if x in chosen]
     if (count := len(targets) * len(sizes) * len(shape_sets)) > MOST_VARIANTS:
         raise InputError(f"these lists make {count} variants; the limit is {MOST_VARIANTS}")
     return [Choice(*x) for x in itertools.product(targets, sizes, shape_sets)]

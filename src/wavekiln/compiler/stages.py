@@ -49,7 +49,7 @@ def graph_stages(network: Network, options: Options) -> Iterator[tuple[str, Entr
 def schedule_network(network: Network, options: Options) -> tuple[Entry, Schedule]:
     for name, entry in graph_stages(network, options):
         verify(entry.graph, name, entry.given_symbols)
-    return entry, schedule(entry.graph, options.target, entry.states, options.settings)
+    return entry, schedule(entry.graph, options.target.machine, entry.states, options.settings)
 
 
 def generate(jobs: Sequence[Job], numbers: Mapping[Parameter, int]) -> Architecture:

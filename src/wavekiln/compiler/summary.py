@@ -10,8 +10,8 @@ from wavekiln.ir import Graph, Node
 from wavekiln.ir.graph import regions_of
 from wavekiln.ir.interface import Entry, Port
 from wavekiln.primitives import Contract, PackedCall, Scan
+from wavekiln.schedule.program.steps import Kernel, all_steps
 from wavekiln.schedule.stages import Schedule
-from wavekiln.schedule.steps import Kernel, all_steps
 from wavekiln.symbolic import Dim, Expression, dim_max, product, substitute
 
 
@@ -34,7 +34,8 @@ def summarise(entry: Entry, schedule: Schedule, sources: Sources, target: Target
             for name, kernel in zip(sources.kernel_names, kernels, strict=True)
         ),
         sparse_layers=tuple(
-            SparseLayer(x.origins, x.block, x.density, x.is_used) for x in schedule.zero_blocks
+            SparseLayer(x.origins, x.block, x.density, x.is_used)
+            for x in schedule.program.zero_blocks
         ),
     )
     return Manifest(

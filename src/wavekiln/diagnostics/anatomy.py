@@ -11,11 +11,10 @@ from wavekiln.ir import Node, Parameter
 from wavekiln.ir.graph import ancestors, regions_of
 from wavekiln.ir.interface import Entry
 from wavekiln.primitives import History
-from wavekiln.schedule.buffers import Buffer, Role, largest, typical
-from wavekiln.schedule.memory import MemoryPlan
-from wavekiln.schedule.sparsity import Finding
-from wavekiln.schedule.steps import Kernel
-from wavekiln.schedule.timeline import Timeline
+from wavekiln.schedule.memory.plan import MemoryPlan
+from wavekiln.schedule.program.buffers import Buffer, Role, largest, typical
+from wavekiln.schedule.program.steps import Finding, Kernel
+from wavekiln.schedule.program.timeline import Timeline
 from wavekiln.symbolic import substitute
 
 
@@ -61,7 +60,7 @@ def dissect(source: Any, options: Options) -> Anatomy:
         [stays[buffer] for buffer in plan.lifetimes],
         [stay for buffer, stay in stays.items() if buffer not in plan.lifetimes],
         len(plan.slots),
-        schedule.zero_blocks,
+        list(schedule.program.zero_blocks),
     )
 
 

@@ -18,10 +18,10 @@ from wavekiln.operators.traced import Number, Traced, supported_dtype
 from wavekiln.ops.libraries import load_function
 from wavekiln.primitives import Elementwise
 from wavekiln.runtime._bridge import Function
-from wavekiln.schedule.buffers import Buffer, Role
-from wavekiln.schedule.formulas import BOOL, FLOAT32, Access, Apply, Formula, Literal
-from wavekiln.schedule.steps import Kernel
-from wavekiln.schedule.tiling import tile
+from wavekiln.schedule.program.buffers import Buffer, Role
+from wavekiln.schedule.program.formulas import BOOL, FLOAT32, Access, Apply, Formula, Literal
+from wavekiln.schedule.program.steps import Kernel
+from wavekiln.schedule.tile.tiling import tile
 from wavekiln.symbolic import Symbol
 from wavekiln.tensor import Pattern
 
@@ -68,7 +68,7 @@ def _source(inputs: Sequence[Traced], result: Traced) -> str:
         for x in (*inputs, Traced(result.value))
     )
     graph = Graph(tuple(x.value for x in inputs), (result.value,))
-    (call,) = share_routines([tile(Kernel(store, _formula(graph, loads)), target)])
+    (call,) = share_routines([tile(Kernel(store, _formula(graph, loads)), target.machine)])
 
     lines, addresses = [], {}
     for place, access in enumerate((*loads, store), start=1):

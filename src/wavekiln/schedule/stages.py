@@ -1,55 +1,110 @@
-"""The stages of scheduling, in order."""
+"""The stages of scheduling, by name and in order."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from wavekiln.ir import Graph
 from wavekiln.schedule.algorithms import choose_algorithms
-from wavekiln.schedule.buffers import Buffer
-from wavekiln.schedule.costs import Machine
-from wavekiln.schedule.layout import Layout, choose_innermost_axes, lay_out
-from wavekiln.schedule.lowering import lower
-from wavekiln.schedule.memory import MemoryPlan, plan_memory
-from wavekiln.schedule.narrowing import has_half_matrices, narrow_weights
-from wavekiln.schedule.packing import Packer
-from wavekiln.schedule.parallel import share_work
-from wavekiln.schedule.placement import place_producers
+from wavekiln.schedule.lower.lowering import lower
+from wavekiln.schedule.lower.placement import place_producers
+from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.memory.layout import choose_innermost_axes, lay_out
+from wavekiln.schedule.memory.plan import MemoryPlan, plan_memory
+from wavekiln.schedule.program.steps import Form, Program
+from wavekiln.schedule.program.verifier import verify_program
 from wavekiln.schedule.settings import Settings
-from wavekiln.schedule.sharing import arrange_for_sharing
-from wavekiln.schedule.sparsity import Finding, skip_zero_blocks
-from wavekiln.schedule.steps import Kernel, Program, Step, map_steps
-from wavekiln.schedule.strips import cut_into_strips
-from wavekiln.schedule.tiling import tile
+from wavekiln.schedule.tile.parallel import share_work
+from wavekiln.schedule.tile.strips import cut_into_strips
+from wavekiln.schedule.tile.tiling import tile_kernels
+from wavekiln.schedule.weights.narrowing import has_half_matrices, narrow_weights
+from wavekiln.schedule.weights.packing import pack_weights
+from wavekiln.schedule.weights.sharing import arrange_for_sharing
+from wavekiln.schedule.weights.sparsity import skip_zero_blocks
 
 
 @dataclass(frozen=True)
 class Schedule:
     program: Program
-    layouts: dict[Buffer, Layout]
     memory: MemoryPlan
-    zero_blocks: list[Finding]
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    takes: Form
+    gives: Form
+    run: Callable[[Program, Machine, Settings], Program]
+
+
+def _sparse(program: Program, machine: Machine, settings: Settings) -> Program:
+    return skip_zero_blocks(program, machine) if settings.sparse else program
+
+
+def _stored(program: Program, machine: Machine, settings: Settings) -> Program:
+    program = narrow_weights(program, settings.half_weights)
+    return arrange_for_sharing(program) if settings.shares_weights else program
+
+
+def _tiled(program: Program, machine: Machine, settings: Settings) -> Program:
+    return pack_weights(tile_kernels(program, machine, settings.is_small))
+
+
+def _threaded(program: Program, machine: Machine, settings: Settings) -> Program:
+    return share_work(program, machine, settings.threads)
+
+
+STAGES = (
+    Stage("place", Form.LOWERED, Form.LOWERED, lambda x, *_: place_producers(x)),
+    Stage("sparse", Form.LOWERED, Form.LOWERED, _sparse),
+    Stage("weights", Form.LOWERED, Form.STORED, _stored),
+    Stage(
+        "axes", Form.STORED, Form.STORED, lambda x, machine, _: choose_innermost_axes(x, machine)
+    ),
+    Stage("strips", Form.STORED, Form.STORED, lambda x, machine, _: cut_into_strips(x, machine)),
+    Stage("layout", Form.STORED, Form.LAID_OUT, lambda x, *_: lay_out(x)),
+    Stage("tile", Form.LAID_OUT, Form.TILED, _tiled),
+    Stage("threads", Form.TILED, Form.TILED, _threaded),
+)
 
 
 def schedule(
     graph: Graph, machine: Machine, states: int = 0, settings: Settings | None = None
 ) -> Schedule:
     settings = settings or Settings()
-    is_tight = settings.is_small or machine.has_little_memory
+    for _, program in programs(
+        with_algorithms(graph, machine, settings), machine, states, settings
+    ):
+        last = program
+    return Schedule(last, plan_memory(last, _is_tight(machine, settings), machine.pointer_bits))
+
+
+def with_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Graph:
     has_halves = settings.half_weights or has_half_matrices(graph)
-    graph = choose_algorithms(graph, machine, replace(settings, half_weights=has_halves))
-    program = place_producers(lower(graph, states, is_tight))
-    program, findings = skip_zero_blocks(program, machine) if settings.sparse else (program, [])
-    program = narrow_weights(program, settings.half_weights) if has_halves else program
-    program = arrange_for_sharing(program) if settings.shares_weights else program
-    choose_innermost_axes(program, machine)
-    program, layouts = lay_out(cut_into_strips(program, machine))
-    packer = Packer()
+    return choose_algorithms(graph, machine, replace(settings, half_weights=has_halves))
 
-    def tiled(step: Step) -> Step:
-        if not isinstance(step, Kernel):
-            return step
-        return packer.pack(tile(step, machine, settings.is_small))
 
-    program = replace(program, steps=map_steps(program.steps, tiled))
-    program = share_work(program, layouts, machine, settings.threads)
-    memory = plan_memory(program, layouts, is_tight, machine.pointer_bits)
-    return Schedule(program, layouts, memory, findings)
+def programs(
+    graph: Graph,
+    machine: Machine,
+    states: int,
+    settings: Settings,
+    stages: Sequence[Stage] = STAGES,
+) -> Iterator[tuple[str, Program]]:
+    """The verified program after each stage, by the stage's name."""
+    program = lower(graph, states, _is_tight(machine, settings))
+    verify_program(program, "lower")
+    yield "lower", program
+    for stage in stages:
+        if program.form is not stage.takes:
+            raise AssertionError(
+                f"the stage {stage.name} cannot take a {program.form.name} program"
+            )
+        result = replace(stage.run(program, machine, settings), form=stage.gives)
+        if result.steps is not program.steps:
+            verify_program(result, stage.name)
+        program = result
+        yield stage.name, program
+
+
+def _is_tight(machine: Machine, settings: Settings) -> bool:
+    return settings.is_small or machine.has_little_memory

@@ -2,6 +2,7 @@
 
 import importlib
 import platform
+from dataclasses import replace
 
 from wavekiln.codegen.targets.avx2 import AVX2
 from wavekiln.codegen.targets.avx512 import AVX512, AVX512_VNNI
@@ -11,6 +12,7 @@ from wavekiln.codegen.targets.portable import PORTABLE
 from wavekiln.codegen.targets.target import Target
 from wavekiln.codegen.targets.wasm import WASM
 from wavekiln.errors import InputError
+from wavekiln.schedule.machine import host_processor
 
 __all__ = ["TARGETS", "Target", "find_target", "own_architecture_targets", "runs_here"]
 
@@ -24,9 +26,9 @@ _ARCHITECTURE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 def find_target(name: str) -> Target:
-    """The target of that name; "native" is the fastest one that this machine runs."""
+    """The target of that name; "native" is this machine's fastest, with its caches."""
     if name == "native":
-        return next(filter(runs_here, TARGETS.values()))
+        return replace(next(filter(runs_here, TARGETS.values())), processor=host_processor())
     if name == "cuda":
         raise InputError(
             "a model cannot have the target 'cuda'; WaveNet and the block-sparse operators "

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from wavekiln.codegen.targets.portable import PORTABLE
+from wavekiln.schedule.machine import MICROCONTROLLER
 
 CORTEX_M4 = replace(
     PORTABLE,
@@ -16,6 +17,6 @@ CORTEX_M4 = replace(
     },
     scalar_maths="targets/cortex.c",
     pointer_bits=32,
-    has_little_memory=True,
+    processor=MICROCONTROLLER,
 )
 CORTEX_M7 = replace(CORTEX_M4, name="cortex-m7", architecture="cortex-m7")

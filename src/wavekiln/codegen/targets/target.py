@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+
+from wavekiln.schedule.machine import DESKTOP, Machine, Processor
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,18 @@ class Target:
     has_byte_dot: bool = False
     """Whether `i_dot` is one instruction."""
     pointer_bits: int = 64
-    has_little_memory: bool = False
-    """Whether to save memory at some cost in speed, whatever the options say."""
+    processor: Processor = field(default=DESKTOP, compare=False)
+    """The kind of core to schedule for. The code runs on any that has the instructions."""
     scalar_maths: str | None = None
     """A file under `codegen/` whose definitions replace their namesakes in `maths/`."""
+
+    @cached_property
+    def machine(self) -> Machine:
+        return Machine(
+            **vars(self.processor),
+            lanes=self.lanes,
+            registers=self.registers,
+            byte_type=self.byte_type,
+            has_byte_dot=self.has_byte_dot,
+            pointer_bits=self.pointer_bits,
+        )

@@ -13,7 +13,7 @@ from wavekiln.schedule.algorithms.matching import replace_matches
 from wavekiln.schedule.algorithms.reciprocals import match_division
 from wavekiln.schedule.algorithms.requantisation import match_requantisation
 from wavekiln.schedule.algorithms.winograd import match_convolution
-from wavekiln.schedule.costs import Machine
+from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.settings import Settings
 
 

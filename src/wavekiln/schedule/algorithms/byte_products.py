@@ -19,9 +19,9 @@ from wavekiln.operators.traced import Traced, apply, constant
 from wavekiln.primitives import Cast, Elementwise, Pad, View
 from wavekiln.primitives.known import known_value
 from wavekiln.primitives.reduction import WideningContract
-from wavekiln.schedule.algorithms.matching import Counterpart, Labelled, Layer, Replacement
-from wavekiln.schedule.costs import Machine
-from wavekiln.schedule.formulas import BYTES, FLOAT32, INT32
+from wavekiln.schedule.algorithms.matching import Counterpart, Labelled, Replacement, WeightProduct
+from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.program.formulas import BYTES, FLOAT32, INT32
 from wavekiln.symbolic import product, with_dim
 from wavekiln.tensor import Pattern
 
@@ -72,7 +72,7 @@ def _is_code(value: Value, dtype: DType) -> bool:
 
 
 def match_byte_product(node: Node, graph: Graph, machine: Machine) -> Replacement | None:
-    layer = Layer.of(node)
+    layer = WeightProduct.of(node)
     if not layer or layer.data.dtype not in (FLOAT32, INT32):
         return None
     data, weights = _Quantised.of(layer.data), _Quantised.of(layer.weights)
@@ -87,7 +87,12 @@ def match_byte_product(node: Node, graph: Graph, machine: Machine) -> Replacemen
 
 class _ByteProduct:
     def __init__(
-        self, layer: Layer, data: _Quantised, weights: _Quantised, byte: DType, has_floats: bool
+        self,
+        layer: WeightProduct,
+        data: _Quantised,
+        weights: _Quantised,
+        byte: DType,
+        has_floats: bool,
     ) -> None:
         self.has_floats = has_floats
         self.layer, self.data, self.weights, self.byte = layer, data, weights, byte

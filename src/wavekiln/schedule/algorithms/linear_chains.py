@@ -11,11 +11,11 @@ from wavekiln.primitives import Elementwise, View
 from wavekiln.schedule.algorithms.matching import (
     Counterpart,
     Labelled,
-    Layer,
     Replacement,
+    WeightProduct,
     is_private,
 )
-from wavekiln.schedule.buffers import typical
+from wavekiln.schedule.program.buffers import typical
 from wavekiln.symbolic import Dim
 from wavekiln.tensor import Pattern
 
@@ -23,7 +23,7 @@ WORTHWHILE = 0.7  # of the multiply-adds
 
 
 def match_linear_chain(node: Node, graph: Graph) -> Replacement | None:
-    if not (second := Layer.of(node)) or second.data.dtype != np.float32:
+    if not (second := WeightProduct.of(node)) or second.data.dtype != np.float32:
         return None
     value, views, bias = second.data, list[View](), None
     while isinstance(value.primitive, View) and is_private(value, graph):
@@ -34,7 +34,7 @@ def match_linear_chain(node: Node, graph: Graph) -> Replacement | None:
         if not bias.node.is_static or product.shape != value.shape:
             return None
         value = product
-    if not (first := Layer.of(value.node)) or not is_private(value, graph):
+    if not (first := WeightProduct.of(value.node)) or not is_private(value, graph):
         return None
     runs = _runs(value, views)
     chain = None if runs is None else _Chain(first, bias, second, runs)
@@ -69,7 +69,7 @@ class _Chain:
     """The second layer's labels are spelt in the first one's, wherever they meet."""
 
     def __init__(
-        self, first: Layer, bias: Value | None, second: Layer, runs: list[list[int]]
+        self, first: WeightProduct, bias: Value | None, second: WeightProduct, runs: list[list[int]]
     ) -> None:
         self.first, self.bias, self.second = first, bias, second
         self.parts: dict[int, list[Hashable]] = {x: [("second", x)] for x in second.extents}

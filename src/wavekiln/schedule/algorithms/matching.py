@@ -47,7 +47,7 @@ def is_private(value: Value, graph: Graph) -> bool:
 
 
 @dataclass(frozen=True)
-class Layer:
+class WeightProduct:
     """A contraction of data with weights."""
 
     data: Value
@@ -58,7 +58,7 @@ class Layer:
     extents: dict[int, Dim]
 
     @staticmethod
-    def of(node: Node) -> Layer | None:
+    def of(node: Node) -> WeightProduct | None:
         product = node.primitive
         if type(product) is not Contract or node.is_static:
             return None
@@ -69,7 +69,7 @@ class Layer:
         has_diagonal = any(len(set(labels)) < len(labels) for _, labels in sides)
         if has_diagonal or not weights[0].node.is_static:
             return None
-        layer = Layer(*data, *weights, product.result, extents)
+        layer = WeightProduct(*data, *weights, product.result, extents)
         is_plain = all(
             dict(zip(labels, value.shape, strict=True)).get(label, 1) == extents[label]
             for value, labels in sides

@@ -19,16 +19,14 @@ from wavekiln.ir import Array, Graph, Node, Value
 from wavekiln.operators.shapes import pad_axis
 from wavekiln.operators.traced import Traced, apply, constant
 from wavekiln.primitives import Reshape, Window
-from wavekiln.schedule.algorithms.matching import Counterpart, Labelled, Layer, Replacement
-from wavekiln.schedule.buffers import typical
-from wavekiln.schedule.costs import Machine
+from wavekiln.schedule.algorithms.matching import Counterpart, Labelled, Replacement, WeightProduct
+from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.program.buffers import typical
 from wavekiln.symbolic import Dim, Shape, ceil_divide
 
 # The last point is always infinity. Rounding errors grow with the points and multiply over axes.
 POINTS = (0, 1, -1, 0.5, -2, 2, -0.5)
 MOST_POINTS = {1: 8, 2: 6}  # by the number of transformed axes
-# In multiply-adds: storing and reloading a number, and fetching a weight (for each lane).
-PASS_COST, WEIGHT_COST = 8, 1.2
 WORTHWHILE = 0.8
 
 # F(2,3) takes data d to d0 - d2, d1 + d2, d2 - d1 and d3 - d1. Output i sums products i to i + 2.
@@ -66,7 +64,7 @@ class _Axis:
 def match_convolution(
     node: Node, graph: Graph, machine: Machine, is_fast: bool
 ) -> Replacement | None:
-    layer = Layer.of(node)
+    layer = WeightProduct.of(node)
     if not layer or layer.data.dtype != np.float32 or not (found := _windows(layer)):
         return None
     signal, shape, axes = found
@@ -77,7 +75,7 @@ def match_convolution(
     return lambda new: _convolved(layer, new(signal).reshape(shape), best, new)
 
 
-def _windows(layer: Layer) -> tuple[Value, Shape, list[_Axis]] | None:
+def _windows(layer: WeightProduct) -> tuple[Value, Shape, list[_Axis]] | None:
     """What the windows slide over, the shape that it takes in this layer, and the windows."""
     data = layer.data
     value = viewed = data.node.inputs[0] if isinstance(data.primitive, Reshape) else data
@@ -99,7 +97,7 @@ def _windows(layer: Layer) -> tuple[Value, Shape, list[_Axis]] | None:
     return value, (*data.shape[: first + shift], *value.shape[first:]), axes
 
 
-def _tile_sizes(layer: Layer, axis: _Axis, is_fast: bool) -> list[_Axis]:
+def _tile_sizes(layer: WeightProduct, axis: _Axis, is_fast: bool) -> list[_Axis]:
     is_filter = axis.tap in layer.summed and axis.window.taps > 1 and axis.window.step == 1
     is_shared = axis.place in layer.result_labels and axis.place not in layer.weight_labels
     most = MOST_POINTS[1] - axis.window.taps + 1 if is_filter and is_shared else 1
@@ -112,7 +110,7 @@ def _is_accurate(axes: Sequence[_Axis]) -> bool:
     return max(points, default=0) <= MOST_POINTS.get(len(points), 0)
 
 
-def _cost(layer: Layer, axes: Sequence[_Axis], machine: Machine) -> float:
+def _cost(layer: WeightProduct, axes: Sequence[_Axis], machine: Machine) -> float:
     """In multiply-adds."""
     sizes = {label: max(typical(dim), 1) for label, dim in layer.extents.items()}
     taps = math.prod(axis.window.taps for axis in axes)
@@ -124,18 +122,20 @@ def _cost(layer: Layer, axes: Sequence[_Axis], machine: Machine) -> float:
     for axis in transformed:
         waste = max(typical(axis.covered), 1) / sizes[axis.place]
         inputs, outputs, products = inputs * waste, outputs * waste, products * waste
-    moving = 2 * PASS_COST * outputs * bool(transformed)
+    moving = 2 * machine.round_trip_cost * outputs * bool(transformed)
     for axis in transformed:
         growth = axis.points / axis.outputs
         terms = 2 if axis.is_pair else axis.points
-        moving += (inputs * growth + outputs) * (terms + PASS_COST)
+        moving += (inputs * growth + outputs) * (terms + machine.round_trip_cost)
         inputs, outputs = inputs * growth, outputs * growth
         products *= growth / axis.window.taps
         weights *= axis.points / axis.window.taps
-    return products + moving + WEIGHT_COST * machine.lanes * weights
+    return products + moving + machine.weight_fetch_cost * machine.lanes * weights
 
 
-def _convolved(layer: Layer, signal: Traced, axes: Sequence[_Axis], new: Counterpart) -> Traced:
+def _convolved(
+    layer: WeightProduct, signal: Traced, axes: Sequence[_Axis], new: Counterpart
+) -> Traced:
     transformed = [axis for axis in axes if axis.outputs > 1]
     for axis in transformed:
         needed = axis.covered + axis.window.span - 1

@@ -5,7 +5,7 @@ non-zero blocks, and looks up where each block's inputs lie. The rest of the ker
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -14,11 +14,19 @@ from wavekiln.ir import Array, Constant, Value
 from wavekiln.primitives import Gather, Reshape
 from wavekiln.primitives.known import known_value
 from wavekiln.primitives.packing import Pack
-from wavekiln.schedule.buffers import Buffer, Role
-from wavekiln.schedule.costs import Machine, estimates
-from wavekiln.schedule.formulas import FLOAT32, Access, Apply, Lookup, Reduction, reductions
-from wavekiln.schedule.packing import can_pack
-from wavekiln.schedule.steps import Kernel, Program, Step, blocks_of
+from wavekiln.schedule.cost.estimates import estimates
+from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.program.buffers import Buffer, Role
+from wavekiln.schedule.program.formulas import (
+    FLOAT32,
+    Access,
+    Lookup,
+    Product,
+    Reduction,
+    reductions,
+)
+from wavekiln.schedule.program.steps import Finding, Kernel, Program, Step, blocks_of
+from wavekiln.schedule.weights.packing import can_pack
 from wavekiln.symbolic import Dim, product
 from wavekiln.tensor import Pattern
 
@@ -28,19 +36,9 @@ LEAST_WEIGHTS = 256
 MOST_DENSITY = 0.8
 WIDENING_WASTE = 1.05  # a wider block needs fewer lookups, which is worth a few more zeros
 WORTHWHILE = 0.9  # of the dense kernel's time
-WEIGHT_BYTES_PER_CYCLE = 16
 
 
-@dataclass(frozen=True)
-class Finding:
-    origins: tuple[str, ...]
-    block: tuple[int, int]
-    density: float  # the share of blocks that are not zero
-    is_used: bool
-    mask: Array = field(compare=False, repr=False)  # the blocks that are not zero, by rows
-
-
-def skip_zero_blocks(program: Program, machine: Machine) -> tuple[Program, list[Finding]]:
+def skip_zero_blocks(program: Program, machine: Machine) -> Program:
     findings: list[Finding] = []
 
     def rewritten(steps: Sequence[Step]) -> Iterator[Step]:
@@ -51,7 +49,8 @@ def skip_zero_blocks(program: Program, machine: Machine) -> tuple[Program, list[
                 blocks = {name: tuple(rewritten(block)) for name, block in blocks_of(step).items()}
                 yield replace(step, **blocks)  # type: ignore[arg-type]
 
-    return replace(program, steps=tuple(rewritten(program.steps))), findings
+    steps = tuple(rewritten(program.steps))
+    return replace(program, steps=steps, zero_blocks=tuple(findings))
 
 
 def _fastest_form(kernel: Kernel, machine: Machine, findings: list[Finding]) -> list[Kernel]:
@@ -83,7 +82,7 @@ def _cycles(kernels: Sequence[Kernel], machine: Machine) -> float:
     total = 0.0
     for kernel in kernels:
         weights = (_own_size(access) for access in kernel.reads() if can_pack(access))
-        reading = sum(weights) * FLOAT32.itemsize / WEIGHT_BYTES_PER_CYCLE
+        reading = sum(weights) * FLOAT32.itemsize / machine.outer_bandwidth
         total += max(reading, min(option.cycles for option in estimates(kernel, machine)))
     return total
 
@@ -94,14 +93,15 @@ def _own_size(access: Access) -> int:
 
 def _factors(part: Reduction) -> tuple[Access, Access] | None:
     """The weights and the data of a sum of products."""
-    match part:
-        case Reduction("add", body=Apply("mul", (Access() as a, Access() as b))):
-            for weights, data in ((a, b), (b, a)):
-                is_layer = can_pack(weights) and data.buffer and not data.lookups
-                is_summed = any(axis >= part.rank for axis in weights.axes)
-                if is_layer and is_summed and part.dtype == FLOAT32:
-                    return (weights, data) if _own_size(weights) >= LEAST_WEIGHTS else None
-    return None
+    term = part.product
+    if not term or term.dtype != FLOAT32 or term.is_widening or not term.data_and_weights:
+        return None
+    data, weights = term.data_and_weights
+    is_layer = can_pack(weights) and data.buffer and not data.lookups
+    is_summed = any(axis >= part.rank for axis in weights.axes)
+    return (
+        (weights, data) if is_layer and is_summed and _own_size(weights) >= LEAST_WEIGHTS else None
+    )
 
 
 def _output_axis(kernel: Kernel) -> int | None:
@@ -191,7 +191,10 @@ class _Blocks:
             _spread(_table(x), self.row_axes, space[: part.rank]) for x in (ends - counts, ends)
         )
         return replace(
-            part, extents=extents, body=Apply("mul", (data, weights), part.dtype), span=(first, end)
+            part,
+            extents=extents,
+            body=Product("mul", (data, weights), part.dtype, 1),
+            span=(first, end),
         )
 
 

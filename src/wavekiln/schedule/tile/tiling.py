@@ -5,21 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from wavekiln.primitives.known import known_value
-from wavekiln.schedule.blocking import loop_order
-from wavekiln.schedule.buffers import Role, typical
-from wavekiln.schedule.costs import Estimate, Machine, estimates, stride_penalty
-from wavekiln.schedule.formulas import (
+from wavekiln.schedule.cost.estimates import Estimate, estimates, stride_penalty
+from wavekiln.schedule.cost.profiles import sites
+from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.program.buffers import Role, typical
+from wavekiln.schedule.program.formulas import (
     Access,
     Reduction,
     accesses,
-    byte_factors,
     map_accesses,
     reductions,
 )
-from wavekiln.schedule.packing import can_pack
-from wavekiln.schedule.profiles import sites
-from wavekiln.schedule.steps import Kernel
-from wavekiln.schedule.tiles import QUAD, Tiling
+from wavekiln.schedule.program.steps import Kernel, Program, Step, map_steps
+from wavekiln.schedule.program.tiles import QUAD, Tiling
+from wavekiln.schedule.tile.blocking import loop_order
+from wavekiln.schedule.weights.packing import can_pack
 from wavekiln.symbolic import Dim, Shape, bounds, ceil_divide, product
 from wavekiln.tensor import Pattern
 
@@ -27,6 +27,13 @@ from wavekiln.tensor import Pattern
 GENERAL_VECTORS, GENERAL_ROWS = 2, 4
 # Weights differ in sign and size, so the rounding errors of their sums mostly cancel.
 STRETCH, MOST_PLAIN_STEPS, MOST_PLAIN_WEIGHTED_STEPS = 256, 1024, 8192
+
+
+def tile_kernels(program: Program, machine: Machine, is_small: bool) -> Program:
+    def tiled(step: Step) -> Step:
+        return tile(step, machine, is_small) if isinstance(step, Kernel) else step
+
+    return replace(program, steps=map_steps(program.steps, tiled))
 
 
 def tile(kernel: Kernel, machine: Machine, is_small: bool = False) -> Kernel:
@@ -49,7 +56,7 @@ def _would_drift(part: Reduction, tiling: Tiling) -> bool:
 
 
 def _in_registers(kernel: Kernel, machine: Machine, is_small: bool) -> Kernel:
-    best = min(estimates(kernel, machine), key=lambda option: _cycles(kernel, option))
+    best = min(estimates(kernel, machine), key=lambda option: _cycles(kernel, option, machine))
     tiling = _general(kernel, best.tiling) if is_small else best.tiling
     rank = len(kernel.dims)
     if tiling.vector_axis is not None and tiling.vector_axis >= rank:
@@ -58,12 +65,12 @@ def _in_registers(kernel: Kernel, machine: Machine, is_small: bool) -> Kernel:
     if tiling.quad_axis is not None:
         kernel, last = _summed_last(kernel, tiling.quad_axis)
         tiling = replace(tiling, quad_axis=last, is_symmetric=_has_symmetric_weights(kernel))
-    order, tiling = loop_order(kernel, tiling)
-    vectors, rows, strips = (
+    order, tiling = loop_order(kernel, tiling, machine)
+    vectors, rows, blocks = (
         axis if axis is None else order.index(axis)
-        for axis in (tiling.vector_axis, tiling.row_axis, tiling.strip_axis)
+        for axis in (tiling.vector_axis, tiling.row_axis, tiling.block_axis)
     )
-    tiling = replace(tiling, vector_axis=vectors, row_axis=rows, strip_axis=strips)
+    tiling = replace(tiling, vector_axis=vectors, row_axis=rows, block_axis=blocks)
     return replace(kernel.respaced(lambda pattern: pattern.permute(order)), tiling=tiling)
 
 
@@ -80,7 +87,7 @@ def _summed_last(kernel: Kernel, axis: int) -> tuple[Kernel, int]:
     return kernel.map_reductions(lambda part: _reordered(part, order)), last
 
 
-def _cycles(kernel: Kernel, option: Estimate) -> float:
+def _cycles(kernel: Kernel, option: Estimate, machine: Machine) -> float:
     cycles, every = option.cycles, sites(kernel)
     for demand in option.demands:
         access = every[demand.site]
@@ -88,14 +95,17 @@ def _cycles(kernel: Kernel, option: Estimate) -> float:
         if demand.axis == option.tiling.quad_axis and not _has_quads(access, demand.axis):
             return math.inf
         if not can_pack(access):
-            cycles += demand.count * stride_penalty(stride, demand.site == 0, option.tiling.lanes)
+            cycles += demand.count * stride_penalty(
+                stride, demand.site == 0, option.tiling.lanes, machine
+            )
     return cycles
 
 
 def _has_symmetric_weights(kernel: Kernel) -> bool:
     """Trained weights may be swapped for any others, so only constants can tell."""
-    factors = byte_factors(reductions(kernel.value)[0])
-    weights = factors and factors[1].buffer and factors[1].buffer.weight
+    term = reductions(kernel.value)[0].product
+    buffer = term.factors[1].buffer if term else None
+    weights = buffer.weight if buffer else None
     array = known_value(weights) if weights and not weights.node.depends else None
     return array is not None and bool(array.min() > -128)
 

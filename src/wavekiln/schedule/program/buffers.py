@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import TypeAlias
 
 from wavekiln.ir import DType, Value
 from wavekiln.primitives import History
@@ -31,8 +32,17 @@ class Role(enum.Enum):
     HISTORY = enum.auto()
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
+class Layout:
+    extents: Shape  # their product is the number of elements, with the gaps
+    time_stride: int = 0  # of a history, in elements
+    pitch: int = 0  # frames from one of its rows to the next
+
+
+@dataclass(frozen=True, eq=False)
 class Buffer:
+    """A stage that learns something of a buffer puts a new one in its place."""
+
     dtype: DType
     shape: Shape
     role: Role = Role.TEMPORARY
@@ -41,16 +51,29 @@ class Buffer:
     weight: Value | None = None
     is_arranged: bool = False  # a weight whose order is final, so tiles must suit it
     history: History | None = None
+    ties: frozenset[int] = frozenset()  # axes that lie just outside the next one
     innermost: tuple[int, ...] = ()  # the run that is contiguous, once that is chosen
-    ties: set[int] = field(default_factory=set)  # axes that lie just outside the next one
+    layout: Layout | None = None  # once its accesses have real strides, unless it is dense
+    stride_symbols: Mapping[int, Symbol] = field(default_factory=dict)  # new ones, if left empty
 
     def __post_init__(self) -> None:
-        free_axes = () if self.is_dense else [a for a, dim in enumerate(self.shape) if dim != 1]
-        self.stride_symbols = {axis: Symbol.fresh("stride") for axis in free_axes}
-        self.pattern = Pattern.dense(self.shape)
-        if free_axes:
-            symbols = [self.stride_symbols.get(axis) for axis in range(len(self.shape))]
-            self.pattern = Pattern(self.shape, (s.dim if s else 0 for s in symbols))
+        if not (self.is_dense or self.stride_symbols):
+            symbols = {a: Symbol.fresh("stride") for a, dim in enumerate(self.shape) if dim != 1}
+            object.__setattr__(self, "stride_symbols", symbols)
+
+    @cached_property
+    def pattern(self) -> Pattern:
+        if not self.stride_symbols:
+            return Pattern.dense(self.shape)
+        symbols = map(self.stride_symbols.get, range(len(self.shape)))
+        return Pattern(self.shape, (symbol.dim if symbol else 0 for symbol in symbols))
+
+    @property
+    def extents(self) -> Shape:
+        return self.layout.extents if self.layout else self.shape
+
+    def tied(self, axes: Collection[int]) -> Buffer:
+        return replace(self, ties=self.ties.union(axes))
 
     def runs(self) -> list[tuple[int, ...]]:
         """The axes of more than one element, with tied ones together."""
@@ -72,6 +95,10 @@ class Buffer:
         return pattern.substitute({s: strides[axis] for axis, s in self.stride_symbols.items()})
 
 
+# The axes of each buffer that a stage has tied so far.
+Ties: TypeAlias = dict[Buffer, set[int]]
+
+
 class Reshaper:
     """Reshapes patterns of buffers, and ties their axes only once all have succeeded."""
 
@@ -85,9 +112,9 @@ class Reshaper:
             return pattern.reshape(dims)
         return pattern.reshape(dims, lambda outer, inner: self._can_equal(buffer, outer, inner))
 
-    def commit(self) -> None:
+    def commit(self, ties: Ties) -> None:
         for buffer, axis in self._ties:
-            buffer.ties.add(axis)
+            ties.setdefault(buffer, set()).add(axis)
 
     def _can_equal(self, buffer: Buffer, outer: Dim, inner: Dim) -> bool:
         if outer == inner:

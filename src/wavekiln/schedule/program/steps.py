@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import enum
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias, cast
 
+from wavekiln.ir import Array
 from wavekiln.primitives import PackedCall
-from wavekiln.schedule.buffers import Buffer
-from wavekiln.schedule.formulas import (
+from wavekiln.schedule.program.buffers import Buffer
+from wavekiln.schedule.program.formulas import (
     Access,
     Formula,
     Reduction,
@@ -18,7 +20,7 @@ from wavekiln.schedule.formulas import (
     map_space,
     transform,
 )
-from wavekiln.schedule.tiles import UNTILED, Tiling
+from wavekiln.schedule.program.tiles import UNTILED, Tiling
 from wavekiln.symbolic import Dim, Shape, Symbol
 from wavekiln.tensor import Pattern
 
@@ -125,11 +127,33 @@ Step: TypeAlias = (
 )
 
 
+class Form(enum.IntEnum):
+    """How much of a program is settled. A stage takes only the form that it can work on."""
+
+    LOWERED = enum.auto()  # Weights are as the model has them, and strides are symbols.
+    STORED = enum.auto()  # Weights have their final types.
+    LAID_OUT = enum.auto()  # Strides are real.
+    TILED = enum.auto()
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The zero blocks of one sum's weights."""
+
+    origins: tuple[str, ...]
+    block: tuple[int, int]
+    density: float  # the share of blocks that are not zero
+    is_used: bool
+    mask: Array = field(compare=False, repr=False)  # the blocks that are not zero, by rows
+
+
 @dataclass(frozen=True)
 class Program:
     steps: tuple[Step, ...]
     inputs: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
+    form: Form = Form.LOWERED
+    zero_blocks: tuple[Finding, ...] = ()
 
 
 def blocks_of(step: Step) -> dict[str, tuple[Step, ...]]:
@@ -184,3 +208,20 @@ def with_accesses(step: Step, change: Callable[[Access], Access]) -> Step:
         return Invoke(step.call, operands, results, change(step.message))
     changed = {name: change(x) for name, x in vars(step).items() if isinstance(x, Access)}
     return replace(step, **changed)  # type: ignore[arg-type]
+
+
+def with_buffers(program: Program, changed: Mapping[Buffer, Buffer]) -> Program:
+    """Each new buffer must have the old one's stride symbols."""
+
+    def moved(access: Access) -> Access:
+        new = changed.get(access.buffer) if access.buffer else None
+        return replace(access, buffer=new) if new else access
+
+    def visit(step: Step) -> Step:
+        is_concerned = any(access.buffer in changed for access, _ in own_accesses(step))
+        return with_accesses(step, moved) if is_concerned else step
+
+    if not changed:
+        return program
+    outputs = tuple(changed.get(x, x) for x in program.outputs)
+    return replace(program, steps=map_steps(program.steps, visit), outputs=outputs)

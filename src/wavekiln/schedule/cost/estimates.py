@@ -1,59 +1,30 @@
-"""A rough count of cycles for each way to tile a kernel. Only the ranking matters.
-
-The machine it imagines does two vector operations and two loads per cycle, and needs four cycles
-before a sum can take its next term.
-"""
+"""A rough count of cycles for each way to tile a kernel. Only the ranking matters."""
 
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Protocol
 
-from wavekiln.schedule.formulas import (
+from wavekiln.schedule.cost.profiles import Profile, Site, Work, profile_of
+from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.program.formulas import (
     FLOAT32,
     LANE_INTEGERS,
     Apply,
     Reduction,
-    byte_factors,
     is_vectorizable,
     reductions,
 )
-from wavekiln.schedule.packing import can_pack
-from wavekiln.schedule.profiles import Profile, Site, Work, profile_of
-from wavekiln.schedule.steps import Kernel
-from wavekiln.schedule.tiles import QUAD, Tiling
+from wavekiln.schedule.program.steps import Kernel
+from wavekiln.schedule.program.tiles import QUAD, Tiling
+from wavekiln.schedule.weights.packing import can_pack
 
-LATENCY = 4
-TILE_OVERHEAD = 2
-LOOP_OVERHEAD = 6
-UNFORESEEN_EXIT = 12  # from a loop whose length changes
-VECTOR_MOVE = 1.2  # against a broadcast, which never straddles two cache lines
-WIDENING, WIDENING_BROADCAST = 1, 2  # operations that a narrow element costs on its way in
-HORIZONTAL_SUM = 8
-FETCH_PER_INSTRUCTION = 0.4  # code that runs once per call comes from the outer caches
-FAR_ROWS = 1.15  # for rows that lie far apart in memory although nearer ones would do
-SCATTERED_BROADCASTS = 0.03  # of a sum's time, if each of its terms lies in another cache line
-PADDING = 0.5  # zeros are never read, but they lengthen the weights file
-FIRST_CACHE, SECOND_CACHE_PER_CYCLE = 20 << 10, 24  # bytes
 TILE_SIDES = (1, 2, 3, 4, 5, 6, 7, 8, 12)
-SCALAR_REGISTERS = 8
-
-
-class Machine(Protocol):
-    @property
-    def lanes(self) -> int: ...
-    @property
-    def registers(self) -> int: ...
-    @property
-    def byte_type(self) -> str: ...
-    @property
-    def has_byte_dot(self) -> bool: ...
-    @property
-    def has_little_memory(self) -> bool: ...
-    @property
-    def pointer_bits(self) -> int: ...
+# These only settle near ties. Rows should not lie far apart if nearer ones would do, the terms of a
+# sum should share cache lines, and zeros that pad a tile lengthen the weights file.
+FAR_ROWS, SCATTERED_BROADCASTS, PADDING = 1.15, 0.03, 0.5
+MOVE_CONTENTION, STEP_OVERHEAD = 0.15, 0.2
 
 
 @dataclass(frozen=True)
@@ -83,15 +54,17 @@ class _Unit:
 
 def estimates(kernel: Kernel, machine: Machine) -> list[Estimate]:
     """The best tiling for each axis that vectors can run along, and the best scalar one."""
-    profile = profile_of(kernel)
-    return [_best(profile, unit) for unit in _units(kernel, profile, machine)]
+    profile = profile_of(kernel, machine)
+    return [_best(profile, unit, machine) for unit in _units(kernel, profile, machine)]
 
 
-def stride_penalty(stride: object, is_store: bool, lanes: int) -> float:
+def stride_penalty(stride: object, is_store: bool, lanes: int, machine: Machine) -> float:
     """Extra cycles for one vector whose lanes lie `stride` apart."""
     if stride in (0, 1) or lanes == 1:
         return 0
-    return 1.2 * lanes if is_store else 2 if stride in (2, -1) else 0.9 * lanes
+    if is_store:
+        return machine.scatter_cycles_per_lane * lanes
+    return machine.shuffle_cycles if stride in (2, -1) else machine.gather_cycles_per_lane * lanes
 
 
 def _units(kernel: Kernel, profile: Profile, machine: Machine) -> Iterator[_Unit]:
@@ -106,7 +79,7 @@ def _units(kernel: Kernel, profile: Profile, machine: Machine) -> Iterator[_Unit
     free = [axis for axis in free if axis in kernel.store.axes or not kernel.store.lookups]
     if lanes == 1 and has_vectors:
         is_float = all(part.dtype == FLOAT32 for part in sums)
-        registers = machine.registers if is_float else SCALAR_REGISTERS
+        registers = machine.registers if is_float else machine.scalar_registers
         yield from (_Unit(Tiling(1, axis), registers) for axis in (*free, None))
         return
     for axis in free:
@@ -120,13 +93,13 @@ def _units(kernel: Kernel, profile: Profile, machine: Machine) -> Iterator[_Unit
         for axis in reduced[any(part.span for part in sums) :]:
             if all(is_vectorizable(part.body, axis) for part in sums):
                 yield _Unit(Tiling(lanes, axis), machine.registers)
-    yield _Unit(Tiling(), SCALAR_REGISTERS)
+    yield _Unit(Tiling(), machine.scalar_registers)
 
 
 def _quad_axes(sums: list[Reduction], vector_axis: int, machine: Machine) -> list[int]:
-    if len(sums) != 1 or not (factors := byte_factors(sums[0])):
+    if len(sums) != 1 or not (product := sums[0].product) or not product.is_of_bytes:
         return []
-    data, weights = factors
+    data, weights = product.factors
     suits = data.dtype == machine.byte_type and can_pack(weights) and not data.lookups
     if not suits or vector_axis not in weights.axes - data.axes:
         return []
@@ -134,12 +107,14 @@ def _quad_axes(sums: list[Reduction], vector_axis: int, machine: Machine) -> lis
 
 
 @lru_cache(maxsize=1 << 12)
-def _best(profile: Profile, unit: _Unit) -> Estimate:
-    options = (_estimate(profile, tiling, unit.halves) for tiling in _tilings(profile, unit))
+def _best(profile: Profile, unit: _Unit, machine: Machine) -> Estimate:
+    tilings = _tilings(profile, unit, machine.arithmetic_ports * machine.sum_latency)
+    options = (_estimate(profile, tiling, unit.halves, machine) for tiling in tilings)
     return min(options, key=lambda option: option.cycles)
 
 
-def _tilings(profile: Profile, unit: _Unit) -> Iterator[Tiling]:
+def _tilings(profile: Profile, unit: _Unit, in_flight: int) -> Iterator[Tiling]:
+    """It takes `in_flight` independent sums to keep the machine busy."""
     yield (plain := unit.plain)
     if not profile.sums:
         return
@@ -160,7 +135,7 @@ def _tilings(profile: Profile, unit: _Unit) -> Iterator[Tiling]:
             continue
         tiling = replace(plain, vectors=vectors, row_axis=row_axis, rows=rows)
         for chains in (1,) if is_horizontal else (1, 2, 4):
-            if chains == 1 or accumulators * chains <= min(2 * LATENCY, unit.registers - operands):
+            if chains == 1 or accumulators * chains <= min(in_flight, unit.registers - operands):
                 yield replace(tiling, chains=chains)
         taps = profile.works[1].extents[-1] if len(profile.works[1].sites) > 1 else 0
         if row_axis in slides and accumulators + taps * vectors < unit.registers:
@@ -177,7 +152,7 @@ def _tiles(length: int, is_open: bool, side: int, unit: int) -> list[tuple[float
     return [(count, size) for count, size in ((full, side), (1, units)) if count and size]
 
 
-def _estimate(profile: Profile, tiling: Tiling, halves: int) -> Estimate:
+def _estimate(profile: Profile, tiling: Tiling, halves: int, machine: Machine) -> Estimate:
     rank, axis, row_axis = len(profile.dims), tiling.vector_axis, tiling.row_axis
 
     def tiles(along: int | None, side: int, unit: int) -> list[tuple[float, int]]:
@@ -192,10 +167,10 @@ def _estimate(profile: Profile, tiling: Tiling, halves: int) -> Estimate:
         tiles(row_axis, tiling.rows, 1), tiles(axis, tiling.vectors, tiling.lanes)
     ):
         count, moved = repeats * row_count * column_count, list[float]()
-        cycles += count * TILE_OVERHEAD
+        cycles += count * machine.tile_cycles
         for work in profile.works:
-            tile = _Tile(profile, work, tiling, rows, columns, halves)
-            cycles += count * tile.cycles + FETCH_PER_INSTRUCTION * tile.instructions
+            tile = _Tile(profile, work, tiling, rows, columns, halves, machine)
+            cycles += count * tile.cycles + machine.fetch_cycles * tile.instructions
             moved += [tile.steps * tile.moves(site) for site in work.sites]
         transfers = [total + count * own for total, own in zip(transfers, moved, strict=True)]
     cycles *= FAR_ROWS if _has_nearer_rows(profile, tiling) else 1
@@ -236,17 +211,25 @@ class _Tile:
     """One piece of work on one tile."""
 
     def __init__(
-        self, profile: Profile, work: Work, tiling: Tiling, rows: int, columns: int, halves: int
+        self,
+        profile: Profile,
+        work: Work,
+        tiling: Tiling,
+        rows: int,
+        columns: int,
+        halves: int,
+        machine: Machine,
     ) -> None:
         rank, axis = len(profile.dims), tiling.vector_axis
         self.work, self.tiling, self.rows, self.vectors = work, tiling, rows, columns
+        self.machine = machine
         self.steps, self.cycles = float(math.prod(work.extents)), 0.0
         operations, widening = float(work.operations), sum(map(self.widening, work.sites))
         if work.extents and axis is not None and axis >= rank:
             length, self.vectors = work.extents[axis - rank], tiling.vectors
             whole = -(-length // tiling.lanes)
             self.steps *= whole / length / self.vectors
-            self.cycles += rows * (HORIZONTAL_SUM + self.vectors)
+            self.cycles += rows * (machine.horizontal_sum_cycles + self.vectors)
             operations += 3 * bool(length % tiling.lanes) / whole
         elif work.extents and tiling.quad_axis is not None:
             length = work.extents[tiling.quad_axis - rank]
@@ -255,19 +238,25 @@ class _Tile:
         elif work.extents and all(site.itemsize == 1 for site in work.sites):
             operations += 2  # integers have no fused multiply-add
         operations = operations * rows * self.vectors + widening
-        moves = sum(self.moves(x) * (VECTOR_MOVE if axis in x.axes else 1) for x in work.sites)
-        step = max(operations, moves) / 2 + 0.15 * moves
+        moves = sum(
+            self.moves(x) * (machine.vector_move if axis in x.axes else 1) for x in work.sites
+        )
+        busiest = max(operations / machine.arithmetic_ports, moves / machine.load_ports)
+        step = busiest + MOVE_CONTENTION * moves
         if work.extents:
             # Sums that are alive together share one loop, and its latency.
-            latency = LATENCY / tiling.chains / profile.sums
-            step = max(step + 0.2, latency, self.streamed_bytes() / SECOND_CACHE_PER_CYCLE)
-            self.cycles += LOOP_OVERHEAD + UNFORESEEN_EXIT * bool(profile.untiled)
+            latency = machine.sum_latency / tiling.chains / profile.sums
+            streaming = self.streamed_bytes() / machine.second_cache_bandwidth
+            step = max(step + STEP_OVERHEAD, latency, streaming)
+            self.cycles += machine.loop_cycles + machine.misprediction_cycles * bool(
+                profile.untiled
+            )
             self.cycles += rows * self.vectors * (tiling.chains - 1)
         self.cycles += self.steps * step
         self.instructions = (operations + moves) * (tiling.chains if work.extents else 1)
 
     def moves(self, site: Site) -> float:
-        """Per step."""
+        """The loads or stores that one step of the tile makes at `site`."""
         rows: float = self.rows if self.tiling.row_axis in site.axes else 1
         if self.tiling.slide and self.work.extents and rows > 1:
             rows = (rows - 1) * self.tiling.slide / self.work.extents[-1] + 1
@@ -275,11 +264,11 @@ class _Tile:
 
     def widening(self, site: Site) -> float:
         is_vector = self.tiling.vector_axis in site.axes
-        cost = WIDENING if is_vector else WIDENING_BROADCAST
+        cost = self.machine.vector_widening if is_vector else self.machine.broadcast_widening
         return self.moves(site) * cost * (site.itemsize < FLOAT32.itemsize)
 
     def streamed_bytes(self) -> float:
-        """Per step, of vectors that all rows share but that the first cache cannot keep."""
+        """What one step reads of vectors that all rows share but the first cache cannot keep."""
         tiling = self.tiling
         depth = 1 if tiling.quad_axis is None else QUAD
         per_step = sum(
@@ -287,4 +276,6 @@ class _Tile:
             for site in self.work.sites
             if tiling.vector_axis in site.axes and tiling.row_axis not in site.axes
         )
-        return per_step * (self.rows > 1 and per_step * self.steps > FIRST_CACHE)
+        return per_step * (
+            self.rows > 1 and per_step * self.steps > self.machine.usable_first_cache
+        )

@@ -6,18 +6,26 @@ from dataclasses import replace
 from wavekiln import primitives
 from wavekiln.ir import Graph, Node, Value
 from wavekiln.primitives.known import uniform_constant
-from wavekiln.schedule import rules
-from wavekiln.schedule.buffers import Buffer, Role
-from wavekiln.schedule.builder import Lazy, StepBuilder
-from wavekiln.schedule.formulas import Access, Literal, accesses
-from wavekiln.schedule.fusion import stored_values
-from wavekiln.schedule.steps import Bind, Choice, Loop, Parallel, Program, Task
+from wavekiln.schedule.lower import rules
+from wavekiln.schedule.lower.builder import Lazy, StepBuilder
+from wavekiln.schedule.lower.fusion import stored_values
+from wavekiln.schedule.program.buffers import Buffer, Role
+from wavekiln.schedule.program.formulas import Access, Literal, accesses
+from wavekiln.schedule.program.steps import (
+    Bind,
+    Choice,
+    Loop,
+    Parallel,
+    Program,
+    Task,
+    with_buffers,
+)
 from wavekiln.symbolic import Symbol, dim_max
 
 # A formula is a tree, so each reader of a shared value multiplies its size.
 LARGEST_SHARED = 32
-# A formula keeps every temporary that it reads alive. Where memory is tight, it may read this many.
-MOST_HELD = 3
+# A formula keeps every temporary that it reads alive. This many may be, if memory is tight.
+MOST_TEMPORARIES = 3
 
 
 def lower(graph: Graph, states: int = 0, is_tight: bool = False) -> Program:
@@ -33,7 +41,8 @@ def lower(graph: Graph, states: int = 0, is_tight: bool = False) -> Program:
     for result, output in zip(results, outputs, strict=False):
         builder.copied(result, output)
     _update(builder, [Access.whole(state) for state in kept], results[returned:])
-    return Program(tuple(builder.steps), tuple(inputs), tuple(outputs))
+    program = Program(tuple(builder.steps), tuple(inputs), tuple(outputs))
+    return with_buffers(program, {x: x.tied(axes) for x, axes in builder.ties.items()})
 
 
 def _update(builder: StepBuilder, carries: Sequence[Access], values: Sequence[Lazy]) -> None:
@@ -43,9 +52,9 @@ def _update(builder: StepBuilder, carries: Sequence[Access], values: Sequence[La
         builder.store(value, carry)
 
 
-def _hoards(tensor: Lazy) -> bool:
+def _keeps_many_temporaries_alive(tensor: Lazy) -> bool:
     buffers = {access.buffer for access in accesses(tensor.formula)}
-    return sum(x is not None and x.role is Role.TEMPORARY for x in buffers) > MOST_HELD
+    return sum(x is not None and x.role is Role.TEMPORARY for x in buffers) > MOST_TEMPORARIES
 
 
 class _Lowering:
@@ -64,8 +73,14 @@ class _Lowering:
             is_private = [len(graph.users[value]) == 1 for value in node.inputs]
             results = self.lower_node(node, operands, is_private)
             for value, result in zip(node.outputs, results, strict=True):
-                is_copious = len(graph.users[value]) > 1 and result.formula.size > LARGEST_SHARED
-                is_stored = value in stored or is_copious or (self.is_tight and _hoards(result))
+                is_large_and_shared = (
+                    len(graph.users[value]) > 1 and result.formula.size > LARGEST_SHARED
+                )
+                is_stored = (
+                    value in stored
+                    or is_large_and_shared
+                    or (self.is_tight and _keeps_many_temporaries_alive(result))
+                )
                 tensors[value] = self.builder.computed(result) if is_stored else result
         return [tensors.get(value) or self.static(value) for value in graph.outputs]
 
@@ -81,7 +96,9 @@ class _Lowering:
         if (number := uniform_constant(value)) is not None:
             return Lazy(Literal.of(number, value.dtype), value.shape)
         if isinstance(value.primitive, primitives.View) and (
-            view := rules.view_of(value.primitive, self.static(value.node.inputs[0]))
+            view := rules.view_of(
+                value.primitive, self.static(value.node.inputs[0]), self.builder.ties
+            )
         ):
             return view
         buffer = Buffer(value.dtype, value.shape, Role.WEIGHT, is_dense=True, weight=value)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
 from wavekiln.ir import DType
-from wavekiln.schedule.buffers import Buffer
+from wavekiln.schedule.program.buffers import Buffer, Role
 from wavekiln.symbolic import Bindings, Dim, Shape, substitute
 from wavekiln.tensor import Pattern
 
@@ -19,8 +19,8 @@ FLOAT16, INT32 = np.dtype(np.float16), np.dtype(np.int32)
 BYTES = (np.dtype(np.int8), np.dtype(np.uint8))
 LANE_INTEGERS = (*BYTES, INT32)  # each takes 32 bits of a vector
 
-COSTLY_FUNCTIONS = {"div": 4, "sqrt": 4, "exp": 14, "log": 20, "tanh": 14, "sigmoid": 18,
-                    "erf": 18, "sin": 22, "cos": 22, "expm1": 22, "log1p": 44}  # fmt: skip
+COSTLY_FUNCTIONS = {"div", "sqrt", "exp", "log", "tanh", "sigmoid", "erf", "sin", "cos", "expm1",
+                    "log1p"}  # fmt: skip
 VECTOR_FUNCTIONS = {"add", "sub", "mul", "neg", "abs", "max", "min", "floor", "ceil", "rint",
                     "eq", "lt", "le", "where", *COSTLY_FUNCTIONS}  # fmt: skip
 _VECTOR_FUNCTIONS: dict[DType, set[str]] = {
@@ -40,7 +40,7 @@ class _Tree:
     @cached_property
     def digest(self) -> int:
         """Hashing a tree anew at every level would take quadratic time."""
-        return hash(tuple(getattr(self, field.name) for field in fields(self)))  # type: ignore[arg-type]
+        return hash(tuple(getattr(self, x.name) for x in fields(self) if x.compare))  # type: ignore[arg-type]
 
     @property
     def children(self) -> tuple[Formula, ...]:
@@ -136,6 +136,52 @@ class Apply(_Tree):
 
 
 @dataclass(frozen=True)
+class Product(Apply):
+    """The term of a sum that multiplies two tensors, whose elements may be widened first."""
+
+    weights_place: int | None = field(default=None, compare=False)  # among the operands
+
+    def __hash__(self) -> int:
+        return self.digest
+
+    @staticmethod
+    def of(term: Formula) -> Formula:
+        """`term` as a product, if it is one."""
+        if not isinstance(term, Apply) or term.function != "mul":
+            return term
+        factors = [x for x in map(_unwidened, term.operands) if isinstance(x, Access)]
+        if len(factors) < 2:
+            return term
+        places = (n for n, x in enumerate(factors) if x.buffer and x.buffer.role is Role.WEIGHT)
+        return Product("mul", term.operands, term.dtype, next(places, None))
+
+    @property
+    def factors(self) -> tuple[Access, Access]:
+        return cast("tuple[Access, Access]", tuple(map(_unwidened, self.operands)))
+
+    @property
+    def is_widening(self) -> bool:
+        return self.factors != self.operands
+
+    @property
+    def data_and_weights(self) -> tuple[Access, Access] | None:
+        place = self.weights_place
+        return None if place is None else (self.factors[1 - place], self.factors[place])
+
+    @property
+    def is_of_bytes(self) -> bool:
+        """Whether it multiplies bytes by int8, as a dot instruction does."""
+        first, second = self.factors
+        return self.dtype == INT32 and first.dtype in BYTES and second.dtype == np.int8
+
+
+def _unwidened(formula: Formula) -> Formula:
+    while isinstance(formula, Apply) and formula.function == "cast":
+        (formula,) = formula.operands
+    return formula
+
+
+@dataclass(frozen=True)
 class Reduction(_Tree):
     """`initial` combined with `body` at every index of `extents`. The body holds no reduction."""
 
@@ -152,6 +198,10 @@ class Reduction(_Tree):
     @property
     def dtype(self) -> DType:
         return self.body.dtype
+
+    @property
+    def product(self) -> Product | None:
+        return self.body if isinstance(self.body, Product) else None
 
     @property
     def is_rounded_sum(self) -> bool:
@@ -203,6 +253,8 @@ def transform(formula: Formula, change: Callable[[Formula], Formula]) -> Formula
         case Access(lookups=lookups) if lookups:
             lookups = tuple(replace(x, index=transform(x.index, change)) for x in lookups)
             formula = replace(formula, lookups=lookups)
+        case Product(function, operands, dtype, place):
+            formula = Product(function, tuple(transform(x, change) for x in operands), dtype, place)
         case Apply(function, operands, dtype):
             formula = Apply(function, tuple(transform(x, change) for x in operands), dtype)
         case Reduction():
@@ -232,16 +284,6 @@ def map_space(
         return part.viewed(front.extended(dims[rank:], strides[rank:]))
 
     return transform(formula, change)
-
-
-def byte_factors(part: Reduction) -> tuple[Access, Access] | None:
-    """The data and the weights of an integer sum of products of bytes."""
-    match part.function, part.body:
-        case "add", Apply(
-            "mul", (Apply("cast", (Access() as data,)), Apply("cast", (Access() as weights,)))
-        ) if part.dtype == INT32 and data.dtype in BYTES and weights.dtype == np.int8:
-            return data, weights
-    return None
 
 
 def is_vector_step(formula: Formula) -> bool:

@@ -5,10 +5,18 @@ That is how results land directly in a concat, a pad, a history, a carry or an o
 
 from dataclasses import replace
 
-from wavekiln.schedule.buffers import Buffer, Reshaper, Role, typical
-from wavekiln.schedule.formulas import Access, accesses, reductions
-from wavekiln.schedule.steps import Bind, Kernel, Program, Step, map_steps, with_accesses
-from wavekiln.schedule.timeline import Timeline, Touch
+from wavekiln.schedule.program.buffers import Buffer, Reshaper, Role, Ties, typical
+from wavekiln.schedule.program.formulas import Access, accesses, reductions
+from wavekiln.schedule.program.steps import (
+    Bind,
+    Kernel,
+    Program,
+    Step,
+    map_steps,
+    with_accesses,
+    with_buffers,
+)
+from wavekiln.schedule.program.timeline import Timeline, Touch
 from wavekiln.symbolic import Dim, Symbol, product, symbols_in
 from wavekiln.tensor import Pattern
 
@@ -23,14 +31,22 @@ def place_producers(program: Program) -> Program:
         step = with_accesses(step, placer.resolve)
         return None if isinstance(step, Kernel) and step.store == step.value else step
 
-    return replace(program, steps=map_steps(program.steps, moved))
+    changed = {x: placer.current(x) for x in (*placer.ties, *placer.mutable)}
+    return with_buffers(replace(program, steps=map_steps(program.steps, moved)), changed)
 
 
 class _Placer:
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
         self.homes: dict[Buffer, Access] = {}
+        self.ties: Ties = {}
+        self.mutable: set[Buffer] = set()  # These have taken in a mutable buffer.
         self.bound_at = {s.symbol: t for t, s in enumerate(timeline.steps) if isinstance(s, Bind)}
+
+    def current(self, buffer: Buffer) -> Buffer:
+        """As the copies that were removed so far leave it."""
+        is_mutable = buffer.is_mutable or buffer in self.mutable
+        return replace(buffer.tied(self.ties.get(buffer, ())), is_mutable=is_mutable)
 
     def resolve(self, access: Access) -> Access:
         while access.buffer in self.homes:
@@ -50,12 +66,13 @@ class _Placer:
         if host.history and host.history.hides_frames:
             return
         reshaper = Reshaper()
-        home = _home(buffer, source.pattern, target, reshaper)
+        home = _home(self.current(buffer), source.pattern, target, reshaper)
         if home is None or not self.can_share(buffer, home, time):
             return
-        reshaper.commit()
+        reshaper.commit(self.ties)
         self.homes[buffer] = home
-        host.is_mutable |= buffer.is_mutable
+        if self.current(buffer).is_mutable:
+            self.mutable.add(host)
         for touch in self.timeline.touches.pop(buffer):
             self.timeline.touches[host].append(
                 replace(touch, access=_moved(touch.access, buffer, home))
@@ -74,7 +91,7 @@ class _Placer:
         sizes = set(symbols_in(*home.buffer.shape)).difference(symbols_in(*buffer.shape))
         if any(self.bound_at.get(symbol, -1) > first for symbol in sizes):
             return False
-        if not home.buffer.is_mutable:
+        if not self.current(home.buffer).is_mutable:
             return True
         if self.would_race(buffer, home):
             return False

@@ -10,9 +10,9 @@ import numpy as np
 from wavekiln import primitives
 from wavekiln.ir import Node, Primitive
 from wavekiln.primitives.reduction import WideningContract, identity
-from wavekiln.schedule.buffers import Buffer, Role
-from wavekiln.schedule.builder import Lazy, StepBuilder
-from wavekiln.schedule.formulas import (
+from wavekiln.schedule.lower.builder import Lazy, StepBuilder
+from wavekiln.schedule.program.buffers import Buffer, Role, Ties
+from wavekiln.schedule.program.formulas import (
     BOOL,
     COSTLY_FUNCTIONS,
     FLOAT32,
@@ -23,6 +23,7 @@ from wavekiln.schedule.formulas import (
     Formula,
     Literal,
     Lookup,
+    Product,
     Reduction,
     has_reduction,
     is_vector_step,
@@ -30,7 +31,7 @@ from wavekiln.schedule.formulas import (
     reductions,
     walk,
 )
-from wavekiln.schedule.steps import Invoke, MaskHistory, SortRows
+from wavekiln.schedule.program.steps import Invoke, MaskHistory, SortRows
 from wavekiln.symbolic import Dim, dim_min, product, with_dim
 from wavekiln.tensor import Pattern
 
@@ -45,9 +46,9 @@ def lower_primitive(primitive: Primitive, builder: StepBuilder, operands: list[L
     raise AssertionError(f"{type(primitive).__name__} has no kernel")
 
 
-def view_of(view: primitives.View, tensor: Lazy) -> Lazy | None:
+def view_of(view: primitives.View, tensor: Lazy, ties: Ties) -> Lazy | None:
     if isinstance(view, primitives.Reshape):
-        return tensor.reshaped(view.shape)
+        return tensor.reshaped(view.shape, ties)
     return tensor.viewed(lambda pattern: cast(Pattern, view.view(pattern)))
 
 
@@ -58,9 +59,9 @@ def _view(view: primitives.View, builder: StepBuilder, operands: list[Lazy]) -> 
         builder.check(margin, f"the inputs' sizes do not suit its {type(view).__name__.lower()}")
     if isinstance(view, primitives.Window | primitives.Broadcast):  # these repeat elements
         tensor = builder.computed(tensor)
-    if result := view_of(view, tensor):
+    if result := view_of(view, tensor, builder.ties):
         return result
-    return cast(Lazy, view_of(view, Lazy.of(builder.copied(tensor))))
+    return cast(Lazy, view_of(view, Lazy.of(builder.copied(tensor)), builder.ties))
 
 
 def elementwise(
@@ -164,7 +165,8 @@ def _reduced(function: str, body: Lazy, rank: int) -> Lazy:
     body = body.viewed(lambda pattern: pattern.permute(axes))
     if not (extents := body.shape[rank:]):
         return body
-    formula = start if 0 in extents else Reduction(function, extents, body.formula, start, rank)
+    term = Product.of(body.formula) if function == "add" else body.formula
+    formula = start if 0 in extents else Reduction(function, extents, term, start, rank)
     return Lazy(formula, shape, body.origins)
 
 

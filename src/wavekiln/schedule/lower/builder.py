@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from wavekiln.errors import ModelError
 from wavekiln.ir import DType
 from wavekiln.ir.interface import TIME
-from wavekiln.schedule.buffers import Buffer, Reshaper
-from wavekiln.schedule.formulas import Access, Formula, Literal, map_space
-from wavekiln.schedule.steps import Check, Kernel, Step
+from wavekiln.schedule.program.buffers import Buffer, Reshaper, Ties
+from wavekiln.schedule.program.formulas import Access, Formula, Literal, map_space
+from wavekiln.schedule.program.steps import Check, Kernel, Step
 from wavekiln.symbolic import Dim, Shape, bounds, product, symbols_in
 from wavekiln.tensor import Pattern
 
@@ -39,7 +39,7 @@ class Lazy:
         formula = map_space(self.formula, len(self.shape), len(shape), lambda x: view(x.pattern))
         return Lazy(formula, shape, self.origins)
 
-    def reshaped(self, shape: Shape) -> "Lazy | None":
+    def reshaped(self, shape: Shape, ties: Ties) -> "Lazy | None":
         reshaper, failures = Reshaper(), []
 
         def view(access: Access) -> Pattern:
@@ -50,7 +50,7 @@ class Lazy:
         formula = map_space(self.formula, len(self.shape), len(shape), view)
         if any(failures):
             return None
-        reshaper.commit()
+        reshaper.commit(ties)
         return Lazy(formula, shape, self.origins)
 
 
@@ -58,6 +58,7 @@ class StepBuilder:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.origin = ""
+        self.ties: Ties = {}
         self._checked: set[Dim] = set()
 
     @contextmanager

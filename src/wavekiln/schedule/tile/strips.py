@@ -9,11 +9,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from wavekiln.schedule.buffers import Buffer, Role, typical
-from wavekiln.schedule.costs import Machine, estimates
-from wavekiln.schedule.formulas import Access, map_accesses, map_space
-from wavekiln.schedule.layout import stride_along
-from wavekiln.schedule.steps import (
+from wavekiln.schedule.cost.estimates import estimates
+from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.memory.layout import stride_along
+from wavekiln.schedule.program.buffers import Buffer, Role, typical
+from wavekiln.schedule.program.formulas import FLOAT32, Access, map_accesses, map_space
+from wavekiln.schedule.program.steps import (
     Bind,
     Check,
     Kernel,
@@ -36,11 +37,11 @@ from wavekiln.symbolic import (
 )
 from wavekiln.tensor import Pattern
 
-LEAST_BYTES = 384 << 10  # of a tensor that is worth cutting
 FARTHEST = 24  # steps that a chain may span
 MOST_KERNELS = 8
-NARROW_STRIPS, WIDE_STRIPS = (1, 2, 3, 4, 6, 8, 12, 24), (48, 96, 192, 384, 768)
-CALL_CYCLES = 500
+NARROW_STRIPS = (1, 2, 3, 4, 6, 8, 12, 24)
+WIDE_STRIPS = (3, 6, 12, 24, 48)  # in cache lines of float32
+MOST_DOUBLINGS = 8  # Past this, the working set comes from main memory whatever its size.
 WORTHWHILE = 0.02  # of the chain's cycles
 
 
@@ -55,13 +56,14 @@ class _Chain:
         kernel, axis = self.kernels[0]
         return kernel.dims[axis]
 
-    def strips(self) -> Sequence[int]:
+    def strips(self, machine: Machine) -> Sequence[int]:
         """A strip of an axis that vectors run along must hold many of them."""
         is_contiguous = any(
             x.buffer and stride_along(x, axis, x.buffer.contiguous_run()) == 1
             for x, axis in self.touches()
         )
-        return WIDE_STRIPS if is_contiguous else NARROW_STRIPS + WIDE_STRIPS
+        wide = [lines * machine.cache_line // FLOAT32.itemsize for lines in WIDE_STRIPS]
+        return wide if is_contiguous else [*NARROW_STRIPS, *wide]
 
     def touches(self) -> Iterator[tuple[Access, int]]:
         return ((x, axis) for kernel, axis in self.kernels for x, _ in own_accesses(kernel))
@@ -91,15 +93,19 @@ class _Cutter:
         return tuple(result)
 
     def best_cut(self, steps: Sequence[Step]) -> tuple[_Chain, Loop] | None:
-        first = steps[0]
-        if not isinstance(first, Kernel) or _bytes(first.store.buffer) < LEAST_BYTES:
+        first, room = steps[0], self.machine.usable_second_cache
+        if not isinstance(first, Kernel) or _bytes(first.store.buffer) < room:
             return None
         options = [
-            (self.moving(chain, typical(chain.length)) - self.moving(chain, strip), chain, strip)
+            (
+                self.memory_cycles(chain, typical(chain.length)) - self.memory_cycles(chain, strip),
+                chain,
+                strip,
+            )
             for axis in range(len(first.dims))
             for chain in self.chains(steps, axis)
-            for strip in chain.strips()
-            if _is_well_begun(chain) and 2 * strip <= typical(chain.length)
+            for strip in chain.strips(self.machine)
+            if _starts_with_a_large_tensor(chain) and 2 * strip <= typical(chain.length)
         ]
         for saved, chain, strip in sorted(options, key=lambda option: -option[0])[:4]:
             if saved <= 0:
@@ -141,26 +147,28 @@ class _Cutter:
             }
             yield _Chain(tuple(kernels), tuple(bystanders), private)
 
-    def moving(self, chain: _Chain, strip: int) -> float:
+    def memory_cycles(self, chain: _Chain, strip: int) -> float:
         """Cycles spent waiting for memory, which grow with the logarithm of the working set."""
-        count = typical(chain.length) / strip
+        count, machine = typical(chain.length) / strip, self.machine
         made = {kernel.store.buffer for kernel, _ in chain.kernels}
         reads = (x.buffer for kernel, _ in chain.kernels for x in kernel.reads())
         handed = sum(map(_bytes, [*chain.private, *(x for x in reads if x in made)]))
         reread = sum(map(_bytes, {x.buffer for x, axis in chain.touches() if axis not in x.axes}))
         working = 2 * max(map(_bytes, chain.private)) / count + reread
         if strip == 1 and reread < handed / 100:  # a batch axis: the next cut does the rest
-            working = min(working, LEAST_BYTES)
-        per_byte = 0.02 + 0.035 * min(max(math.log2(1 + working) - 18, 0), 8)
+            working = min(working, machine.usable_second_cache)
+        doublings = math.log2(1 + working) - math.log2(machine.second_cache / 2)
+        slowdown = machine.cycles_per_doubling * min(max(doublings, 0), MOST_DOUBLINGS)
+        per_byte = machine.cached_byte_cycles + slowdown
         calls = count * len(chain.kernels)
-        return per_byte * (handed + reread * count / 3) + CALL_CYCLES * calls
+        return per_byte * (handed + reread * count / 3) + machine.call_cycles * calls
 
     def cycles(self, steps: Sequence[Step]) -> float:
         kernels = (step for step in steps if isinstance(step, Kernel))
         return sum(min(x.cycles for x in estimates(kernel, self.machine)) for kernel in kernels)
 
 
-def _is_well_begun(chain: _Chain) -> bool:
+def _starts_with_a_large_tensor(chain: _Chain) -> bool:
     """A small first step would only keep the rest from being cut along a better axis."""
     first = _bytes(chain.kernels[0][0].store.buffer)
     return 0 < max(map(_bytes, chain.private), default=0) <= 8 * first
@@ -219,7 +227,7 @@ def _looped(chain: _Chain, strip: int) -> Loop:
         body.append(Bind(rows, dim_min(strip, chain.length - start)))
         count = rows.dim
     shrunk = {
-        old: replace(old, shape=with_dim(old.shape, axis, strip), ties=set(old.ties))
+        old: replace(old, shape=with_dim(old.shape, axis, strip), stride_symbols={})
         for old, axis in chain.private.items()
     }
 

@@ -1,10 +1,11 @@
 """What the cost of a kernel depends on, without its addresses."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from wavekiln.schedule.buffers import typical
-from wavekiln.schedule.formulas import (
-    COSTLY_FUNCTIONS,
+from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.program.buffers import typical
+from wavekiln.schedule.program.formulas import (
     Access,
     Apply,
     Formula,
@@ -14,7 +15,7 @@ from wavekiln.schedule.formulas import (
     reductions,
     walk,
 )
-from wavekiln.schedule.steps import Kernel
+from wavekiln.schedule.program.steps import Kernel
 from wavekiln.symbolic import Shape, ceil_divide, product
 
 MOST_SLIDING_TAPS = 8
@@ -52,10 +53,10 @@ def sites(kernel: Kernel) -> list[Access]:
     return [access for group in _access_groups(kernel) for access in group]
 
 
-def profile_of(kernel: Kernel) -> Profile:
-    sums = reductions(kernel.value)
-    counts: list[tuple[Shape, int]] = [((), _operations(kernel.value))]
-    counts += [(_usual_extents(part), max(_operations(part.body), 1)) for part in sums]
+def profile_of(kernel: Kernel, machine: Machine) -> Profile:
+    sums, costs = reductions(kernel.value), dict(machine.function_costs)
+    counts: list[tuple[Shape, int]] = [((), _operations(kernel.value, costs))]
+    counts += [(_usual_extents(part), max(_operations(part.body, costs), 1)) for part in sums]
     works = tuple(
         Work(
             tuple(max(typical(x), 1) for x in extents),
@@ -81,11 +82,11 @@ def _access_groups(kernel: Kernel) -> list[list[Access]]:
     return [outside, *(accesses(part.body) for part in reductions(kernel.value))]
 
 
-def _operations(formula: Formula) -> int:
+def _operations(formula: Formula, costs: Mapping[str, int]) -> int:
     """Widening counts as part of a load."""
     steps = (part for part in walk(formula, into_bodies=False) if isinstance(part, Apply))
     return sum(
-        COSTLY_FUNCTIONS.get(step.function, 1)
+        costs.get(step.function, 1)
         for step in steps
         if not (step.function == "cast" and isinstance(step.operands[0], Access))
     )

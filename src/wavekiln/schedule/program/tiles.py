@@ -18,8 +18,8 @@ class Tiling:
     quad_axis: int | None = None  # a reduced axis whose bytes are multiplied four at a time
     is_symmetric: bool = False  # no weight among those bytes is -128
     slide: int = 0  # taps from one row's window to the next, if rows share their loads
-    strip_axis: int | None = None  # all vectors pass over one strip of it while that is cached
-    strip: int = 0
+    block_axis: int | None = None  # all vectors pass over one block of it while that is cached
+    block: int = 0
     prefetch: int = 0  # bytes of the next vectors' weights to ask for in each step of a sum
     stretch: int = 0  # steps after which a long sum carries its partial sums over to a total
     is_general: bool = False  # the code takes any lengths, so that layers can share it

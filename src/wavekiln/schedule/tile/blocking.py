@@ -1,4 +1,4 @@
-"""Orders a kernel's loops, and cuts one into strips, so that what is read again is still cached.
+"""Orders a kernel's loops, and cuts one into blocks, so that what is read again is still cached.
 
 In a product, the panel is the operand that is read as vectors; the other one is broadcast.
 """
@@ -7,21 +7,21 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from wavekiln.schedule.buffers import typical
-from wavekiln.schedule.costs import FIRST_CACHE
-from wavekiln.schedule.formulas import Access, accesses, reductions
-from wavekiln.schedule.layout import ALIGNMENT
-from wavekiln.schedule.packing import can_pack
-from wavekiln.schedule.steps import Kernel
-from wavekiln.schedule.tiles import Tiling
+from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.program.buffers import typical
+from wavekiln.schedule.program.formulas import Access, accesses, reductions
+from wavekiln.schedule.program.steps import Kernel
+from wavekiln.schedule.program.tiles import Tiling
+from wavekiln.schedule.weights.packing import can_pack
 
-STRIP_BYTES = 96 << 10  # of the broadcast operand and the result
-LARGE_PANEL = 192 << 10  # it leaves the second cache, so each strip fetches it anew
-LEAST_ROWS_FOR_LARGE_PANEL = 192
+# The shares of the usable second cache for a block of the broadcast operand and the result, and
+# for the panel. A larger panel is fetched anew for each block, which must then have many rows.
+BLOCK_SHARE, PANEL_SHARE = 1 / 4, 1 / 2
+ROWS_PER_FETCH = 8  # for each byte that the second cache delivers in a cycle
 
 
-def loop_order(kernel: Kernel, tiling: Tiling) -> tuple[list[int], Tiling]:
-    """The axes, outermost first, and `tiling` with any strips and prefetching."""
+def loop_order(kernel: Kernel, tiling: Tiling, machine: Machine) -> tuple[list[int], Tiling]:
+    """The axes, outermost first, and `tiling` with any blocks and prefetching."""
     axes, vector_axis = range(len(kernel.dims)), tiling.vector_axis
     if kernel.store.lookups:
         return sorted(axes, key=lambda axis: axis == vector_axis), tiling
@@ -39,35 +39,39 @@ def loop_order(kernel: Kernel, tiling: Tiling) -> tuple[list[int], Tiling]:
     shared = [axis for axis in order if axis in in_panel & in_broadcast]
     columns = [axis for axis in order if axis in in_panel - in_broadcast]
     panel_bytes = sum(_footprint(access, shared) for access in panels)
-    if panel_bytes <= FIRST_CACHE:
+    if panel_bytes <= machine.usable_first_cache:
         return shared + rows + columns, tiling
 
     lengths = [max(typical(dim), 1) for dim in kernel.dims]
     passing = sum(_footprint(access, shared) for access in (kernel.store, *broadcasts))
-    wanted = STRIP_BYTES * math.prod(lengths[axis] for axis in rows) / passing
-    wanted = max(wanted, LEAST_ROWS_FOR_LARGE_PANEL * (panel_bytes > LARGE_PANEL))
+    room = machine.usable_second_cache
+    wanted = BLOCK_SHARE * room * math.prod(lengths[axis] for axis in rows) / passing
+    if panel_bytes > PANEL_SHARE * room:
+        wanted = max(wanted, ROWS_PER_FETCH * machine.second_cache_bandwidth)
     inner = 1
     for place, axis in reversed(list(enumerate(rows))):
         width = tiling.width(axis)
-        strip = max(round(wanted / inner / width), 1) * width
+        block = max(round(wanted / inner / width), 1) * width
         is_open = not isinstance(kernel.dims[axis], int)
-        if 2 * strip < lengths[axis] or (is_open and strip > width):
-            tiling = _prefetching(replace(tiling, strip_axis=axis, strip=strip), panels, wanted)
+        if 2 * block < lengths[axis] or (is_open and block > width):
+            tiling = _prefetching(
+                replace(tiling, block_axis=axis, block=block), panels, wanted, machine
+            )
             return shared + rows[:place] + columns[::-1] + rows[place:], tiling
         inner *= lengths[axis]
-    return shared + columns + rows, _prefetching(tiling, panels, inner)
+    return shared + columns + rows, _prefetching(tiling, panels, inner, machine)
 
 
-def _prefetching(tiling: Tiling, panels: Sequence[Access], rows: float) -> Tiling:
+def _prefetching(tiling: Tiling, panels: Sequence[Access], rows: float, machine: Machine) -> Tiling:
     """Spreads the fetching of the next vectors' weights over all tiles that use these."""
     tiles = math.ceil(rows / tiling.rows)
     if len(panels) > 1 or not can_pack(panels[0]) or tiling.lanes == 1 or tiles < 2:
         return tiling
-    if _footprint(panels[0], []) <= LARGE_PANEL:
+    if _footprint(panels[0], []) <= PANEL_SHARE * machine.usable_second_cache:
         return tiling
     lane_bytes = panels[0].dtype.itemsize * tiling.width(tiling.quad_axis or -1)
     per_step = math.ceil(tiling.vectors * tiling.lanes * lane_bytes / tiles)
-    return replace(tiling, prefetch=min(per_step, ALIGNMENT))
+    return replace(tiling, prefetch=min(per_step, machine.cache_line))
 
 
 def _axes_of(group: Iterable[Access]) -> frozenset[int]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from wavekiln.schedule.buffers import Buffer
-from wavekiln.schedule.formulas import Access
-from wavekiln.schedule.steps import Loop, Parallel, Step, Task, blocks_of, own_accesses
+from wavekiln.schedule.program.buffers import Buffer
+from wavekiln.schedule.program.formulas import Access
+from wavekiln.schedule.program.steps import Loop, Parallel, Step, Task, blocks_of, own_accesses
 from wavekiln.symbolic import symbols_in
 
 # The times of each fork around a step and of its task in that fork, outermost first.

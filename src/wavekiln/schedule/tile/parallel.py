@@ -6,15 +6,14 @@ A loop over strips is divided as a whole, so that a strip never leaves its core.
 """
 
 from collections.abc import Iterator, Sequence
-from copy import copy
 from dataclasses import replace
 from itertools import pairwise
 
-from wavekiln.schedule.buffers import Buffer, Role, typical
-from wavekiln.schedule.costs import Machine, estimates
-from wavekiln.schedule.formulas import Access
-from wavekiln.schedule.layout import Layout
-from wavekiln.schedule.steps import (
+from wavekiln.schedule.cost.estimates import estimates
+from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.program.buffers import Buffer, Role, typical
+from wavekiln.schedule.program.formulas import Access
+from wavekiln.schedule.program.steps import (
     Kernel,
     Loop,
     Parallel,
@@ -28,19 +27,11 @@ from wavekiln.schedule.steps import (
 )
 from wavekiln.symbolic import Dim, product
 
-LEAST_CYCLES = 2500  # per task: several times what a fork and its cache misses cost
 LEAST_PASSES = 4  # per thread, where they do not divide evenly
-BYTES_PER_CYCLE = 16  # from the outer caches
-BORDER_CYCLES = 20  # where two cores store side by side, they take cache lines from each other
 
 
-def share_work(
-    program: Program, layouts: dict[Buffer, Layout], machine: Machine, threads: int
-) -> Program:
-    """`layouts` gains the buffers that tasks need for themselves.
-
-    With one thread, the tasks that the graph asks for simply follow each other.
-    """
+def share_work(program: Program, machine: Machine, threads: int) -> Program:
+    """With one thread, the tasks that the graph asks for simply follow each other."""
     touches = touch_counts(program.steps if threads > 1 else ())
 
     def shared(steps: Sequence[Step]) -> Iterator[Step]:
@@ -52,7 +43,7 @@ def share_work(
                 scratch = [
                     x for x in inside if x.role is Role.TEMPORARY and inside[x] == touches[x]
                 ]
-                yield _divided(step, scratch, layouts, threads)
+                yield _divided(step, scratch, threads)
             elif not isinstance(step, Parallel):
                 blocks = {name: tuple(shared(block)) for name, block in blocks_of(step).items()}
                 yield replace(step, **blocks)  # type: ignore[arg-type]
@@ -72,14 +63,11 @@ def _divides_well(loop: Loop, threads: int) -> bool:
     return is_even or passes >= LEAST_PASSES * threads
 
 
-def _divided(
-    loop: Loop, scratch: Sequence[Buffer], layouts: dict[Buffer, Layout], threads: int
-) -> Parallel:
+def _divided(loop: Loop, scratch: Sequence[Buffer], threads: int) -> Parallel:
     """Each task takes a stretch of the passes, with its own copies of the `scratch` buffers."""
 
     def task(first: Dim, end: Dim) -> Task:
-        copies: dict[Buffer | None, Buffer] = {buffer: copy(buffer) for buffer in scratch}
-        layouts.update((copies[buffer], layouts[buffer]) for buffer in scratch)
+        copies: dict[Buffer | None, Buffer] = {buffer: replace(buffer) for buffer in scratch}
 
         def moved(access: Access) -> Access:
             return replace(access, buffer=copies.get(access.buffer, access.buffer))
@@ -98,13 +86,15 @@ def _split(kernel: Kernel, machine: Machine, threads: int) -> Step:
     if kernel.store.lookups:  # where indices repeat, the last store must win
         return kernel
     cycles = _cycles(kernel, machine)
-    count = min(threads, int(cycles // LEAST_CYCLES))
+    count = min(threads, int(cycles // machine.least_task_cycles))
     choices = {
         axis: cuts for axis in range(len(kernel.dims)) if (cuts := _cuts(kernel, axis, count))
     }
     if not choices:
         return kernel
-    axis = min(choices, key=lambda axis: _slowest_piece(kernel, cycles, axis, choices[axis]))
+    axis = min(
+        choices, key=lambda axis: _slowest_piece(kernel, cycles, axis, choices[axis], machine)
+    )
 
     def piece(start: Dim, end: Dim) -> Task:
         return Task((kernel.respaced(lambda pattern: pattern.stepped(axis, start, end - start)),))
@@ -114,11 +104,11 @@ def _split(kernel: Kernel, machine: Machine, threads: int) -> Step:
 
 def _cycles(kernel: Kernel, machine: Machine) -> float:
     weights = sum(_bytes(x) for x in kernel.reads() if x.buffer and x.buffer.role is Role.WEIGHT)
-    return max(weights / BYTES_PER_CYCLE, min(x.cycles for x in estimates(kernel, machine)))
+    return max(weights / machine.outer_bandwidth, min(x.cycles for x in estimates(kernel, machine)))
 
 
 def _bytes(access: Access) -> int:
-    """That it reaches. Windows overlap, so the buffer may be the smaller."""
+    """The bytes that the access reaches. Windows overlap, so the buffer may be the smaller."""
     if access.buffer is None:
         return 0
     indices = product(access.pattern.dims[axis] for axis in access.axes)
@@ -136,8 +126,10 @@ def _cuts(kernel: Kernel, axis: int, count: int) -> list[Dim]:
     return [*((length * n + half) // (count * width) * width for n in range(count)), length]
 
 
-def _slowest_piece(kernel: Kernel, cycles: float, axis: int, cuts: Sequence[Dim]) -> float:
-    """Its cycles, with those for what every piece reads and for cache lines that two write."""
+def _slowest_piece(
+    kernel: Kernel, cycles: float, axis: int, cuts: Sequence[Dim], machine: Machine
+) -> float:
+    """The cycles of that piece, with what every piece reads and the lines that two write."""
     length = max(typical(end - start) for start, end in pairwise(cuts))
     common = sum(_bytes(access) for access in kernel.reads() if axis not in access.axes)
     stretch = (
@@ -145,4 +137,4 @@ def _slowest_piece(kernel: Kernel, cycles: float, axis: int, cuts: Sequence[Dim]
     )
     borders = _bytes(kernel.store) / len(cuts) / max(stretch, 1)
     own = cycles * length / typical(kernel.dims[axis])
-    return own + common / BYTES_PER_CYCLE + borders * BORDER_CYCLES
+    return own + common / machine.outer_bandwidth + borders * machine.border_cycles

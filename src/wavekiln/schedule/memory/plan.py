@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from wavekiln.errors import UnsupportedError
-from wavekiln.schedule.arena import Block, arrange, extent, peak
-from wavekiln.schedule.buffers import Buffer, Role, largest
-from wavekiln.schedule.layout import ALIGNMENT, Layout
-from wavekiln.schedule.rings import Ring, aligned, place_histories, total_size
-from wavekiln.schedule.steps import Program
-from wavekiln.schedule.timeline import Timeline
+from wavekiln.schedule.memory.arena import Block, arrange, extent, peak
+from wavekiln.schedule.memory.layout import ALIGNMENT
+from wavekiln.schedule.memory.rings import Ring, aligned, place_histories, total_size
+from wavekiln.schedule.program.buffers import Buffer, Role, largest
+from wavekiln.schedule.program.steps import Program
+from wavekiln.schedule.program.timeline import Timeline
 from wavekiln.symbolic import Shape, product
 
 __all__ = ["MemoryPlan", "Ring", "aligned", "plan_memory"]
@@ -35,17 +35,14 @@ class MemoryPlan:
     live_bytes: int = 0  # the most that the arena's tensors hold at once, without any padding
 
 
-def plan_memory(
-    program: Program, layouts: dict[Buffer, Layout], is_tight: bool = False, pointer_bits: int = 64
-) -> MemoryPlan:
+def plan_memory(program: Program, is_tight: bool = False, pointer_bits: int = 64) -> MemoryPlan:
     """`is_tight` saves memory on histories."""
     timeline, plan = Timeline(program.steps), MemoryPlan()
     buffers: dict[Role, list[Buffer]] = defaultdict(list)
     sizes: dict[Buffer, int] = {}
     for buffer in dict.fromkeys([*timeline.touches, *program.outputs]):
         buffers[buffer.role].append(buffer)
-        extents = layouts[buffer].extents if buffer in layouts else buffer.shape
-        if (size := _most_bytes(buffer, extents)) is not None:
+        if (size := _most_bytes(buffer, buffer.extents)) is not None:
             sizes[buffer] = aligned(size)
 
     for buffer in buffers[Role.WEIGHT]:
@@ -55,8 +52,7 @@ def plan_memory(
     for buffer in filter(sizes.__contains__, buffers[Role.STATE]):
         plan.offsets[buffer], plan.sizes[buffer] = plan.carried_bytes, sizes[buffer]
         plan.carried_bytes += sizes[buffer]
-    histories = {buffer: layouts[buffer] for buffer in buffers[Role.HISTORY]}
-    plan.rings = place_histories(histories, timeline, plan.carried_bytes, is_tight)
+    plan.rings = place_histories(buffers[Role.HISTORY], timeline, plan.carried_bytes, is_tight)
     plan.sizes |= {buffer: ring.size for buffer, ring in plan.rings.items()}
     plan.state_bytes = plan.carried_bytes + total_size(plan.rings)
 

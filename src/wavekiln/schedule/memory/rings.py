@@ -15,10 +15,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
-from wavekiln.schedule.buffers import Buffer, largest, typical
-from wavekiln.schedule.layout import ALIGNMENT, Layout
-from wavekiln.schedule.steps import Bind, Invoke
-from wavekiln.schedule.timeline import Timeline
+from wavekiln.schedule.memory.layout import ALIGNMENT
+from wavekiln.schedule.program.buffers import Buffer, largest, typical
+from wavekiln.schedule.program.steps import Bind, Invoke
+from wavekiln.schedule.program.timeline import Timeline
 from wavekiln.symbolic import product
 
 LEAST_TRAVEL = 4  # blocks that a history slides over before it wraps
@@ -49,8 +49,9 @@ class _History:
     hop_bytes: int
 
     @classmethod
-    def of(cls, buffer: Buffer, layout: Layout) -> "_History":
-        assert buffer.history
+    def of(cls, buffer: Buffer) -> "_History":
+        layout = buffer.layout
+        assert buffer.history and layout
         keep, frame_bytes = buffer.history.keep, layout.time_stride * buffer.dtype.itemsize
         rows = cast(int, product(layout.extents)) // max(layout.time_stride * layout.pitch, 1)
         block = cast(int, largest(buffer.shape[buffer.history.axis])) - keep
@@ -77,13 +78,13 @@ def aligned(size: int) -> int:
 
 
 def place_histories(
-    layouts: Mapping[Buffer, Layout], timeline: Timeline, start: int, is_tight: bool
+    buffers: Sequence[Buffer], timeline: Timeline, start: int, is_tight: bool
 ) -> dict[Buffer, Ring]:
-    """A ring for each history in `layouts`. Together they take the sum of their sizes."""
+    """A ring for each history. Together they take the sum of their sizes."""
     rings: dict[Buffer, Ring] = {}
     by_speed: dict[int, list[_History]] = defaultdict(list)
-    for buffer, layout in layouts.items():
-        history = _History.of(buffer, layout)
+    for buffer in buffers:
+        history = _History.of(buffer)
         if is_tight and history.keep and history.hop_bytes and history.rows:
             by_speed[history.hop_bytes].append(history)
         else:
@@ -98,7 +99,7 @@ def place_histories(
         chosen = min(choices, key=total_size)
         rings |= chosen
         start += total_size(chosen)
-    return {buffer: rings[buffer] for buffer in layouts}
+    return {buffer: rings[buffer] for buffer in buffers}
 
 
 def total_size(rings: Mapping[Buffer, Ring]) -> int:

@@ -5,10 +5,10 @@ from typing import cast
 
 from wavekiln.ir import Value
 from wavekiln.primitives.packing import Pack
-from wavekiln.schedule.buffers import Buffer, Role
-from wavekiln.schedule.formulas import Access, map_accesses
-from wavekiln.schedule.steps import Kernel
-from wavekiln.schedule.tiles import QUAD, Tiling
+from wavekiln.schedule.program.buffers import Buffer, Role
+from wavekiln.schedule.program.formulas import Access, map_accesses
+from wavekiln.schedule.program.steps import Kernel, Program, map_steps
+from wavekiln.schedule.program.tiles import QUAD, Tiling
 from wavekiln.symbolic import Dim, product, symbols_in
 from wavekiln.tensor import Pattern
 
@@ -24,7 +24,13 @@ def can_pack(access: Access) -> bool:
     return 0 < cast(int, pattern.size) <= cast(int, access.buffer.pattern.size)
 
 
-class Packer:
+def pack_weights(program: Program) -> Program:
+    packer = _Packer()
+    steps = map_steps(program.steps, lambda x: packer.pack(x) if isinstance(x, Kernel) else x)
+    return replace(program, steps=steps)
+
+
+class _Packer:
     """Kernels that read one weight in the same order share its packed form."""
 
     def __init__(self) -> None:

@@ -9,11 +9,11 @@ from typing import cast
 
 from wavekiln.ir import Value
 from wavekiln.primitives.packing import Pack
-from wavekiln.schedule.buffers import Buffer
-from wavekiln.schedule.formulas import Access, map_accesses
-from wavekiln.schedule.layout import ALIGNMENT, PAGE_ALIASING
-from wavekiln.schedule.packing import can_pack
-from wavekiln.schedule.steps import Kernel, Program, Step, map_steps
+from wavekiln.schedule.memory.layout import ALIGNMENT, PAGE_ALIASING
+from wavekiln.schedule.program.buffers import Buffer
+from wavekiln.schedule.program.formulas import Access, map_accesses
+from wavekiln.schedule.program.steps import Kernel, Program, Step, map_steps
+from wavekiln.schedule.weights.packing import can_pack
 from wavekiln.symbolic import Dim
 from wavekiln.tensor import Pattern
 

@@ -2,41 +2,45 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import cast
 
-from wavekiln.schedule.buffers import Buffer, Role, largest, typical
-from wavekiln.schedule.costs import Machine, estimates, stride_penalty
-from wavekiln.schedule.formulas import Access
-from wavekiln.schedule.labelling import cheapest_labels
-from wavekiln.schedule.profiles import sites
-from wavekiln.schedule.steps import Kernel, Loop, Program, Step, blocks_of, map_steps, with_accesses
-from wavekiln.schedule.timeline import Timeline
-from wavekiln.symbolic import Dim, Shape, Symbol, ceil_divide, product, substitute
+from wavekiln.schedule.cost.estimates import estimates, stride_penalty
+from wavekiln.schedule.cost.profiles import sites
+from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.memory.labelling import cheapest_labels
+from wavekiln.schedule.program.buffers import Buffer, Layout, Role, largest, typical
+from wavekiln.schedule.program.formulas import Access
+from wavekiln.schedule.program.steps import (
+    Kernel,
+    Loop,
+    Program,
+    Step,
+    blocks_of,
+    map_steps,
+    touch_counts,
+    with_accesses,
+    with_buffers,
+)
+from wavekiln.symbolic import Dim, Symbol, ceil_divide, product, substitute
 
 ALIGNMENT = 64  # bytes: a cache line, and the widest vector
 LONG_ROW = 16  # cache lines; from there on, starting each row on one wastes little
 PAGE_ALIASING = 1024  # rows a multiple of this many bytes apart crowd into few cache sets
 
 
-@dataclass(frozen=True)
-class Layout:
-    strides: dict[Symbol, Dim]
-    extents: Shape  # their product is the number of elements, with the gaps
-    time_stride: int = 0  # of a history, in elements
-    pitch: int = 0  # frames from one of its rows to the next
-
-
-def lay_out(program: Program) -> tuple[Program, dict[Buffer, Layout]]:
+def lay_out(program: Program) -> Program:
     """The program with real strides."""
-    buffers = [*Timeline(program.steps).touches, *program.outputs]
-    layouts = {buffer: _layout(buffer) for buffer in buffers}
+    placed = {x: _laid_out(x) for x in touch_counts(program.steps) if not x.is_dense}
 
     def concrete(access: Access) -> Access:
-        return access.substitute(layouts[access.buffer].strides) if access.buffer else access
+        if access.buffer not in placed:
+            return access
+        buffer, strides = placed[access.buffer]
+        return replace(access.substitute(strides), buffer=buffer)
 
     steps = map_steps(program.steps, lambda step: with_accesses(step, concrete))
-    return replace(program, steps=steps), layouts
+    return replace(program, steps=steps)
 
 
 def weighted_kernels(steps: Sequence[Step], runs: int = 1) -> Iterator[tuple[Kernel, int]]:
@@ -49,7 +53,7 @@ def weighted_kernels(steps: Sequence[Step], runs: int = 1) -> Iterator[tuple[Ker
             yield from weighted_kernels(block, runs * passes)
 
 
-def choose_innermost_axes(program: Program, machine: Machine) -> None:
+def choose_innermost_axes(program: Program, machine: Machine) -> Program:
     """Each kernel picks a vector axis and each buffer a contiguous one; a mismatch costs."""
     costs: list[list[float]] = []
     pairs: dict[tuple[int, int], list[list[float]]] = {}
@@ -67,7 +71,9 @@ def choose_innermost_axes(program: Program, machine: Machine) -> None:
                 choices, is_store = buffer.runs()[::-1], demand.site == 0
                 strides = (stride_along(access, demand.axis, run) for run in choices or [()])
                 penalties = [
-                    runs * demand.count * stride_penalty(stride, is_store, option.tiling.lanes)
+                    runs
+                    * demand.count
+                    * stride_penalty(stride, is_store, option.tiling.lanes, machine)
                     for stride in strides
                 ]
                 if len(choices) < 2:
@@ -80,8 +86,8 @@ def choose_innermost_axes(program: Program, machine: Machine) -> None:
                 row = pairs.setdefault((own, variables[buffer]), empty)[label]
                 row[:] = [a + b for a, b in zip(row, penalties, strict=True)]
     labels = cheapest_labels(costs, pairs)
-    for buffer, number in variables.items():
-        buffer.innermost = buffer.runs()[-1 - labels[number]]
+    chosen = {x: replace(x, innermost=x.runs()[-1 - labels[n]]) for x, n in variables.items()}
+    return with_buffers(program, chosen)
 
 
 def _preferences(buffer: Buffer, choices: list[tuple[int, ...]], machine: Machine) -> list[float]:
@@ -97,9 +103,8 @@ def stride_along(access: Access, axis: int, innermost: tuple[int, ...]) -> Dim:
     return substitute(access.pattern.strides[axis], unit)
 
 
-def _layout(buffer: Buffer) -> Layout:
-    if buffer.is_dense:
-        return Layout({}, buffer.shape)
+def _laid_out(buffer: Buffer) -> tuple[Buffer, dict[Symbol, Dim]]:
+    """The buffer with its layout, and the values of its stride symbols."""
     time, itemsize = buffer.history.axis if buffer.history else None, buffer.dtype.itemsize
     innermost = buffer.contiguous_run()
     # With time outermost, a history is a single row.
@@ -121,7 +126,7 @@ def _layout(buffer: Buffer) -> Layout:
             extents.append(extent)
     if buffer.history and not pitch:  # one frame in all, so time has no stride of its own
         time_stride, pitch = cast(int, product(extents)), 1
-    return Layout(strides, tuple(extents), time_stride, pitch)
+    return replace(buffer, layout=Layout(tuple(extents), time_stride, pitch)), strides
 
 
 def _pitch(frames: Dim, frame_bytes: int, is_aligned: bool) -> Dim:

@@ -7,8 +7,8 @@ from wavekiln.ir.graph import ancestors
 from wavekiln.primitives import Cast, Concat, Gather, Pad, View
 from wavekiln.primitives.known import uniform_constant
 from wavekiln.primitives.packing import Halve, Pack
-from wavekiln.schedule.buffers import Buffer
-from wavekiln.schedule.formulas import (
+from wavekiln.schedule.program.buffers import Buffer
+from wavekiln.schedule.program.formulas import (
     FLOAT16,
     FLOAT32,
     Access,
@@ -17,7 +17,7 @@ from wavekiln.schedule.formulas import (
     reductions,
     transform,
 )
-from wavekiln.schedule.steps import Kernel, Program, Step, all_steps, map_steps
+from wavekiln.schedule.program.steps import Kernel, Program, Step, all_steps, map_steps
 
 
 def has_half_matrices(graph: Graph) -> bool:
@@ -34,10 +34,9 @@ def narrow_weights(program: Program, may_round: bool) -> Program:
         for access in _matrices(step) if isinstance(step, Kernel) else ():
             buffer = access.buffer
             if buffer and buffer.weight and buffer.dtype == FLOAT32 and buffer not in halves:
-                value = Halve()(buffer.weight)
-                is_trained = value.node.depends & Depends.PARAMETERS
+                is_trained = buffer.weight.node.depends & Depends.PARAMETERS
                 if is_trained and (may_round or _holds_halves(buffer.weight)):
-                    halves[buffer] = replace(buffer, dtype=value.dtype, weight=value)
+                    halves[buffer] = replace(buffer, dtype=FLOAT16, weight=Halve()(buffer.weight))
 
     def widened(part: Formula) -> Formula:
         if isinstance(part, Access) and part.buffer in halves:
@@ -47,7 +46,7 @@ def narrow_weights(program: Program, may_round: bool) -> Program:
     def visit(step: Step) -> Step:
         return step.map(lambda x: transform(x, widened)) if isinstance(step, Kernel) else step
 
-    return replace(program, steps=map_steps(program.steps, visit))
+    return replace(program, steps=map_steps(program.steps, visit)) if halves else program
 
 
 def _holds_halves(weight: Value) -> bool:
@@ -66,8 +65,5 @@ def _holds_halves(weight: Value) -> bool:
 def _matrices(kernel: Kernel) -> list[Access]:
     """The factors in sums of products, and tables. Biases, gains and masks keep their precision."""
     found = [access for access in kernel.reads() if access.lookups]
-    for part in reductions(kernel.value):
-        match part.function, part.body:
-            case "add", Apply("mul", (Access() as left, Access() as right)):
-                found += [left, right]
-    return found
+    products = (part.product for part in reductions(kernel.value))
+    return found + [x for term in products if term and not term.is_widening for x in term.factors]

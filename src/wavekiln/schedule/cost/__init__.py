@@ -1,0 +1,1 @@
+"""The one estimate of a kernel's time on a machine."""

@@ -1,0 +1,98 @@
+"""All that the scheduler knows of a processor. Its thresholds derive from these figures."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+HOST_CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Processor:
+    """A kind of core. Times are in cycles, sizes in bytes, and bandwidths in bytes per cycle.
+
+    The defaults are a desktop core's, as fitted to measured kernels on Zen 1.
+    """
+
+    arithmetic_ports: int = 2
+    load_ports: int = 2
+    sum_latency: int = 4  # A sum must wait this long for its next term.
+    tile_cycles: float = 2
+    loop_cycles: float = 6
+    misprediction_cycles: float = 12
+    horizontal_sum_cycles: float = 8
+    call_cycles: float = 500  # This includes filling the pipeline and the caches for a kernel.
+    fetch_cycles: float = 0.4  # An instruction that runs once per call comes from the outer caches.
+    # These functions take this many operations, and all others take one.
+    function_costs: tuple[tuple[str, int], ...] = (
+        *(("div", 4), ("sqrt", 4), ("exp", 14), ("tanh", 14), ("sigmoid", 18), ("erf", 18)),
+        *(("log", 20), ("sin", 22), ("cos", 22), ("expm1", 22), ("log1p", 44)),
+    )
+
+    # A vector may straddle two cache lines, so its move costs more than a broadcast.
+    vector_move: float = 1.2
+    vector_widening: int = 1  # A narrow element takes this many operations on its way in.
+    broadcast_widening: int = 2
+    shuffle_cycles: float = 2  # This reverses a vector, or takes every other element.
+    gather_cycles_per_lane: float = 0.9
+    scatter_cycles_per_lane: float = 1.2
+    # Each of these is worth this many multiply-adds: storing and reloading a number, and fetching
+    # a weight into one lane.
+    round_trip_cost: float = 8
+    weight_fetch_cost: float = 1.2
+
+    cache_line: int = 64
+    first_cache: int = 32 << 10
+    second_cache: int = 512 << 10
+    second_cache_bandwidth: float = 24
+    outer_bandwidth: float = 16
+    # A byte takes this long while the working set is cached, and longer for each doubling after.
+    cached_byte_cycles: float = 0.02
+    cycles_per_doubling: float = 0.035
+    has_little_memory: bool = False  # If so, memory is saved at some cost in speed.
+
+    least_task_cycles: float = 2500  # This is several times what a fork and its misses cost.
+    border_cycles: float = 20  # Two cores that store side by side take cache lines from each other.
+
+    @property
+    def usable_first_cache(self) -> int:
+        """One operand may fill this much, beside the others and the stack."""
+        return self.first_cache * 5 // 8
+
+    @property
+    def usable_second_cache(self) -> int:
+        return self.second_cache * 3 // 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine(Processor):
+    """A processor with an instruction set. One instruction set serves many processors."""
+
+    lanes: int  # of 32 bits
+    registers: int  # for vectors
+    scalar_registers: int = 8  # These are free for the sums of a scalar kernel.
+    byte_type: str = "uint8"  # The dot instruction multiplies these bytes by int8 weights.
+    has_byte_dot: bool = False
+    pointer_bits: int = 64
+
+
+DESKTOP = Processor()
+MICROCONTROLLER = Processor(has_little_memory=True)
+
+
+@cache
+def host_processor(caches: Path = HOST_CACHES) -> Processor:
+    """A desktop core with this computer's caches, as far as the system states them."""
+    sizes = {}
+    for folder in caches.glob("index*"):
+        try:
+            level, kind, size = ((folder / x).read_text() for x in ("level", "type", "size"))
+            if kind.strip() != "Instruction":
+                sizes[int(level)] = int(size.strip().removesuffix("K")) << 10
+        except (OSError, ValueError):
+            continue
+    return replace(
+        DESKTOP,
+        first_cache=sizes.get(1) or DESKTOP.first_cache,
+        second_cache=sizes.get(2) or DESKTOP.second_cache,
+    )

@@ -1,0 +1,1 @@
+"""The strides and the place of every buffer."""
