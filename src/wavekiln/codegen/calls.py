@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from wavekiln.codegen import spelling, syntax
+from wavekiln.codegen import syntax
 from wavekiln.codegen.custom import CustomCalls
-from wavekiln.codegen.kernels import can_fault
+from wavekiln.codegen.loops import spelling
+from wavekiln.codegen.recurrences import Recurrence
 from wavekiln.codegen.routines import Call, Routine
 from wavekiln.codegen.sorting import sort_name
 from wavekiln.schedule.program.buffers import Buffer, Role
@@ -25,6 +26,7 @@ from wavekiln.schedule.program.steps import (
 )
 from wavekiln.schedule.stages import Schedule
 from wavekiln.symbolic import Dim, Expression, Symbol, bounds, product
+from wavekiln.tensor import Pattern
 
 STEPS_PER_FUNCTION = 80  # C compilers are slow on long functions
 LARGEST_SIZE = 2**40  # a measured size saturates here, so that arithmetic on it cannot overflow
@@ -43,12 +45,14 @@ class CallWriter:
         schedule: Schedule,
         calls: Sequence[Call],
         names: Mapping[Routine, str],
+        recurrences: Mapping[Loop, tuple[str, Recurrence]],
         given: Sequence[Symbol],
         is_profiled: bool,
     ) -> None:
-        """`calls` has one entry per kernel step. The runtime binds the `given` symbols."""
+        """`calls` has each kernel outside the `recurrences`. The runtime binds `given`."""
         self.program, self.plan = schedule.program, schedule.memory
         self.calls, self.names, self.is_profiled = enumerate(calls), names, is_profiled
+        self._recurrences = {id(loop): found for loop, found in recurrences.items()}
         self.size_slots = {symbol: place for place, symbol in enumerate(given)}
         self._counters: dict[Symbol, str] = {}
         self._ring_numbers = {buffer: place for place, buffer in enumerate(self.plan.rings)}
@@ -85,7 +89,8 @@ class CallWriter:
 
     def _function(self, head: str) -> str:
         body, self.code = self.code, syntax.Code()
-        locals_ = [line for name, line in _LOCALS.items() if syntax.mentions(str(body), name)]
+        used = syntax.identifiers(str(body))
+        locals_ = [line for name, line in _LOCALS.items() if name in used]
         return syntax.function(head, [*(locals_ or ["(void)run;"]), *body.lines, "return WK_OK;"])
 
     def _write_steps(self, steps: Sequence[Step]) -> None:
@@ -126,6 +131,8 @@ class CallWriter:
                 assert history and history.padding
                 end = self._dim(history.padding.end)
                 self.code.add(f"model_wk_mask_history(run, {self._ring_numbers[buffer]}, {end});")
+            case Loop() if id(step) in self._recurrences:
+                self._write_recurrence(*self._recurrences[id(step)])
             case Loop():
                 self._write_loop(step)
             case Choice(condition, then, otherwise):
@@ -142,14 +149,23 @@ class CallWriter:
         # Outer loops can be very long although an inner one is empty.
         guard = " && ".join(f"{self._dim(x)} > 0" for x in kernel.dims[1:] if bounds(x)[0] < 1)
         if guard:
-            text = f"{guard} && {text}" if can_fault(call.routine) else f"if ({guard}) {text}"
-        if can_fault(call.routine):
+            text = f"{guard} && {text}" if call.routine.can_fault else f"if ({guard}) {text}"
+        if call.routine.can_fault:
             problem = f"{origin}: an index is out of range".removeprefix(": ")
             self._fail_if(text, "WK_OUT_OF_RANGE", problem)
         else:
             self.code.add(f"{text}; {syntax.comment(origin)}" if origin else f"{text};")
         self._last_kernel = number
         self._mark()
+
+    def _write_recurrence(self, name: str, recurrence: Recurrence) -> None:
+        starts = [Access(buffer, Pattern((), ())) for buffer in recurrence.function.pointers]
+        for buffer in recurrence.function.pointers:
+            self._reserve(buffer)
+        arguments = [*map(self._pointer, starts), *map(self._dim, recurrence.sizes)]
+        self.code.add(
+            f"{name}({', '.join(arguments)}); {syntax.comment(', '.join(recurrence.origins))}"
+        )
 
     def _mark(self) -> None:
         """A fork's time goes to its last kernel."""

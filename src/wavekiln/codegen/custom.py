@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from wavekiln.codegen import spelling, syntax
+from wavekiln.codegen import syntax
+from wavekiln.codegen.loops import spelling
 from wavekiln.primitives.calling import Implementation, Slot
 from wavekiln.schedule.program.formulas import Access, Literal
 from wavekiln.schedule.program.steps import Invoke, Step, all_steps

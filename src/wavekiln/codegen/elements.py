@@ -1,16 +1,29 @@
-"""Writes the C for one element, or one vector of elements, of a formula."""
+"""Makes the expression for one element, or one vector of elements, of a formula."""
 
-import itertools
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from wavekiln.codegen import spelling, syntax
-from wavekiln.ir import DType
-from wavekiln.schedule.program.buffers import Buffer, Role
+from wavekiln.codegen.loops.builder import Builder
+from wavekiln.codegen.loops.form import (
+    ADDRESS,
+    FAULT,
+    INDEX,
+    VOID,
+    Evaluate,
+    Expression,
+    Op,
+    Store,
+    Type,
+    apply,
+    call,
+    convert,
+    element,
+    index_sum,
+    pointer,
+    size,
+)
 from wavekiln.schedule.program.formulas import (
     BYTES,
-    FLOAT16,
     FLOAT32,
     INT32,
     INT64,
@@ -21,8 +34,10 @@ from wavekiln.schedule.program.formulas import (
     Literal,
     Reduction,
 )
-from wavekiln.schedule.program.tiles import Tiling
+from wavekiln.schedule.program.tiles import QUAD, Tiling
 from wavekiln.symbolic import Dim
+
+INTEGERS = Type(INT32, is_vector=True)
 
 
 @dataclass(frozen=True)
@@ -30,9 +45,9 @@ class Point:
     """A place within a register tile."""
 
     offsets: Mapping[int, int] = field(default_factory=dict)
-    lanes: str | None = None  # how many are in use, unless all are
+    lanes: Expression | None = None  # how many are in use, unless all are
 
-    def moved(self, axis: int | None, offset: int, lanes: str | None = None) -> "Point":
+    def moved(self, axis: int | None, offset: int, lanes: Expression | None = None) -> "Point":
         offsets = self.offsets if axis is None else {**self.offsets, axis: offset}
         return Point(offsets, lanes or self.lanes)
 
@@ -40,104 +55,44 @@ class Point:
         return tuple(self.offsets.get(axis, 0) for axis in sorted(axes))
 
 
-class ElementWriter:
-    def __init__(self, code: syntax.Code, tiling: Tiling, pointers: Mapping[Buffer, str]) -> None:
-        self.code, self.tiling, self.pointers = code, tiling, pointers
-        self.corner: dict[int, int | str] = {}  # of the current tile: a number or a loop variable
-        self.totals: dict[tuple[Reduction, tuple[int, ...]], str] = {}
-        self._named: dict[str, str] = {}
-        self._serials = itertools.count()
-
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        """Values computed inside are not reused after it."""
-        outer = self._named
-        self._named = dict(outer)
-        yield
-        self._named = outer
+class Elements:
+    def __init__(self, code: Builder, tiling: Tiling) -> None:
+        self.code, self.tiling = code, tiling
+        self.corner: dict[int, Expression] = {}  # of the current tile
+        self.totals: dict[tuple[Reduction, tuple[int, ...]], Expression] = {}
 
     def is_vector(self, formula: Formula) -> bool:
         return self.tiling.lanes > 1 and self.tiling.vector_axis in formula.axes
 
-    def variable(self, stem: str, c_type: str, value: str) -> str:
-        name = f"{stem}{next(self._serials)}"
-        self.code.add(f"{c_type} {name} = {value};")
-        return name
-
-    def named(self, dtype: DType, is_vector: bool, value: str) -> str:
-        return self._constant(spelling.register_type(dtype, is_vector), value)
-
-    def _constant(self, c_type: str, value: str) -> str:
-        """Equal text gets one name, which is how a tile shares loads."""
-        key = f"{c_type} {value}"
-        if key not in self._named:
-            self._named[key] = self.variable("t", f"const {c_type}", value)
-        return self._named[key]
-
-    def value(self, formula: Formula, point: Point, as_vector: bool) -> str:
-        """The name of the formula's value, repeated over the lanes if a vector is wanted."""
-        if isinstance(formula, Reduction):
-            total = self.totals[formula, point.along(formula.axes)]
-            if as_vector == self.is_vector(formula):
-                return total
-        return self.named(formula.dtype, as_vector, self.expression(formula, point, as_vector))
-
-    def expression(self, formula: Formula, point: Point, as_vector: bool) -> str:
+    def value(self, formula: Formula, point: Point, as_vector: bool) -> Expression:
+        """It is repeated over the lanes if a vector is wanted."""
+        kind = Type(formula.dtype, as_vector)
         if as_vector and not self.is_vector(formula):
-            return self._splat(formula, point)
+            return Expression(Op.SPLAT, kind, (self.value(formula, point, False),))
         match formula:
-            case Literal():
-                return spelling.literal(formula)
+            case Access(buffer=None):
+                return convert(self._index(formula, point), kind)
             case Access():
-                return self._load(formula, point)
+                return self._place(formula, point)
+            case Literal():
+                return Expression(Op.LITERAL, kind, (), formula)
             case Reduction():
                 return self.totals[formula, point.along(formula.axes)]
-            case Apply("cast", (operand,), dtype) if as_vector:
-                return spelling.vector_cast(operand.dtype, dtype, self.value(operand, point, True))
-            case Apply("cast", (operand,), dtype):
-                return spelling.cast(operand.dtype, dtype, self.value(operand, point, False))
-            case Apply("add", (Apply("mul") as term, rest) | (rest, Apply("mul") as term)) if (
-                formula.dtype == FLOAT32
-            ):
-                total = self.value(rest, point, as_vector)
-                return self.combined("add", total, term, point, as_vector)
-            case Apply("eq", (x, y)) if x == y and x.dtype.kind == "f":
-                return self.call("is_number", x.dtype, [self.value(x, point, as_vector)], as_vector)
-            case Apply(
-                "max" | "min", (Literal(text) as bound, x) | (x, Literal(text) as bound)
-            ) if as_vector and text != "nan":
-                function = "at_least" if formula.function == "max" else "at_most"
-                return spelling.vector_call(
-                    function, FLOAT32, [self.value(y, point, True) for y in (bound, x)]
-                )
         operands = [self.value(operand, point, as_vector) for operand in formula.operands]
-        return self.call(formula.function, formula.operands[-1].dtype, operands, as_vector)
+        if formula.function == "cast":
+            return convert(operands[0], kind)
+        return apply(formula.function, kind, *operands)
 
-    def call(self, function: str, dtype: DType, operands: list[str], as_vector: bool) -> str:
-        if as_vector:
-            return spelling.vector_call(function, dtype, operands)
-        return spelling.scalar_call(function, dtype, operands)
-
-    def combined(
-        self, function: str, total: str, term: Formula, point: Point, as_vector: bool
-    ) -> str:
-        """`total` and `term` under `function`, as one multiply-add where that fits."""
-        is_float_sum = function == "add" and term.dtype == FLOAT32
-        if is_float_sum and isinstance(term, Apply) and term.function == "mul":
-            factors = [self.value(factor, point, as_vector) for factor in term.operands]
-            return self.call("fma", term.dtype, [*factors, total], as_vector)
-        return self.call(
-            function, term.dtype, [total, self.value(term, point, as_vector)], as_vector
-        )
-
-    def with_quads(self, total: str, data: Access, weights: Access, point: Point) -> str:
+    def with_quads(
+        self, total: Expression, data: Access, weights: Access, point: Point
+    ) -> Expression:
         """`total` plus the products of four bytes."""
         quads = (
-            self._constant("vquads", f"{function}(&{self.address(access, point)})")
-            for function, access in (("q_splat", data), ("q_load", weights))
+            call(name, Type(x.dtype, True, QUAD), pointer(self.element(x, point)))
+            for name, x in (("q_splat", data), ("q_load", weights))
         )
-        function = "i_dot_symmetric" if self.tiling.is_symmetric else "i_dot"
-        return f"{function}({', '.join(quads)}, {total})"
+        name = "i_dot_symmetric" if self.tiling.is_symmetric else "i_dot"
+        return call(name, INTEGERS, *quads, total)
 
     def store(self, access: Access, formula: Formula, point: Point) -> None:
         as_vector = self.is_vector(access)
@@ -145,82 +100,53 @@ class ElementWriter:
         value = (
             self._low_bytes(formula, point) if is_bytes else self.value(formula, point, as_vector)
         )
-        address = self.address(access, point)
-        if as_vector:
-            place = (f"&{address}", self._lane_stride(access), point.lanes)
-            self.code.add(f"{spelling.vector_store(access.dtype, *place, value)};")
-        else:
-            self.code.add(f"{address} = {spelling.stored(access.dtype, value)};")
+        self.code.add(Store(self._place(access, point), value))
 
-    def _low_bytes(self, formula: Formula, point: Point) -> str:
+    def _low_bytes(self, formula: Formula, point: Point) -> Expression:
         """A vector whose lanes end in the right byte, which spares the casts their wrapping."""
         match formula:
             case Apply("cast", (operand,)) if operand.dtype in LANE_INTEGERS:
                 return self._low_bytes(operand, point)
             case Apply("cast", (operand,), dtype) if dtype in BYTES and operand.dtype == FLOAT32:
-                return self.named(INT32, True, f"i_truncate({self.value(operand, point, True)})")
+                return convert(self.value(operand, point, True), INTEGERS)
             case Apply("add" | "sub" as function, operands, dtype) if dtype == INT32:
-                parts = [self._low_bytes(operand, point) for operand in operands]
-                return self.named(INT32, True, self.call(function, INT32, parts, True))
+                return apply(function, INTEGERS, *(self._low_bytes(x, point) for x in operands))
         return self.value(formula, point, True)
 
     def copy_row(self, target: Access, source: Access, point: Point) -> None:
-        size = f"(size_t){target.pattern.dims[-1]} * {target.dtype.itemsize}"
-        ends = ", ".join(f"&{self.address(access, point)}" for access in (target, source))
-        self.code.add(f"memmove({ends}, {size});")
+        length = size(target.pattern.dims[-1] * target.dtype.itemsize)
+        ends = (pointer(self.element(access, point)) for access in (target, source))
+        self.code.add(Evaluate(call("memmove", VOID, *ends, convert(length, ADDRESS))))
 
-    def _load(self, access: Access, point: Point) -> str:
-        if access.buffer is None:
-            return self._index(access, point)
-        address = self.address(access, point)
-        if not self.is_vector(access):
-            return spelling.loaded(access.dtype, address)
-        stride = self._lane_stride(access)
-        # Our own memory has room for a whole vector past any element; the caller's has none.
-        has_room = stride == 1 and access.buffer.role is not Role.INPUT
-        lanes = None if has_room else point.lanes
-        return spelling.vector_load(access.dtype, f"&{address}", stride, lanes)
-
-    def _splat(self, formula: Formula, point: Point) -> str:
-        match formula:
-            case Apply("cast", (Access() as half,), dtype) if (half.dtype, dtype) == (
-                FLOAT16,
-                FLOAT32,
-            ):
-                return f"v_splat_half(&{self.address(half, point)})"
-        return spelling.splat(formula.dtype, self.expression(formula, point, False))
-
-    def _lane_stride(self, access: Access) -> Dim:
-        assert self.tiling.vector_axis is not None
-        return (access.tile_strides or access.pattern.strides)[self.tiling.vector_axis]
-
-    def address(self, access: Access, point: Point) -> str:
+    def _place(self, access: Access, point: Point) -> Expression:
         assert access.buffer
-        return f"{self.pointers[access.buffer]}[{self._index(access, point)}]"
+        place = self.element(access, point)
+        if not self.is_vector(access):
+            return Expression(Op.LOAD, place.type, (place,), 1)
+        assert self.tiling.vector_axis is not None
+        stride = (access.tile_strides or access.pattern.strides)[self.tiling.vector_axis]
+        lanes = (point.lanes,) if point.lanes else ()
+        return Expression(Op.LOAD, Type(access.dtype, True), (place, *lanes), stride)
 
-    def _index(self, access: Access, point: Point) -> str:
-        strides = access.pattern.strides
-        products: list[tuple[int | str, Dim]] = [(1, access.pattern.offset)]
+    def element(self, access: Access, point: Point) -> Expression:
+        assert access.buffer
+        return element(access.buffer, self._index(access, point))
+
+    def _index(self, access: Access, point: Point) -> Expression:
+        strides, fixed = access.pattern.strides, access.pattern.offset
+        terms: list[tuple[Expression, Dim]] = []
         for lookup in access.lookups:
             index = self.value(lookup.index, point, False)
-            checked = f"i64_index({index}, {lookup.length}, &fault)"
             if lookup.length is None:
-                products.append((f"(ptrdiff_t){index}", lookup.stride))
-            elif lookup.stride == 0:
-                self.code.add(f"(void){checked};")
-            else:
-                products.append((self.named(INT64, False, checked), lookup.stride))
+                terms.append((convert(index, INDEX), lookup.stride))
+                continue
+            index = call("i64_index", Type(INT64), index, size(lookup.length), pointer(FAULT.value))
+            if lookup.stride == 0:
+                self.code.add(Evaluate(index))
+            terms.append((index, lookup.stride))
         for axis, tile_stride in enumerate(access.tile_strides or strides):
             if strides[axis] != 0:
-                products += [
-                    (self.corner[axis], strides[axis]),
-                    (point.offsets.get(axis, 0), tile_stride),
-                ]
-        return _sum_of_products(products)
-
-
-def _sum_of_products(products: list[tuple[int | str, Dim]]) -> str:
-    """Like terms are joined, so that equal addresses read the same."""
-    fixed: Dim = sum(a * b for a, b in products if isinstance(a, int))
-    terms = [a if b == 1 else f"{a} * {b}" for a, b in products if isinstance(a, str) and b != 0]
-    return " + ".join([*terms, *[syntax.dim(fixed, str)] * (fixed != 0 or not terms)])
+                terms.append((self.corner[axis], strides[axis]))
+                if offset := point.offsets.get(axis):
+                    fixed += offset * tile_stride
+        return index_sum(terms, fixed)

@@ -7,14 +7,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-from wavekiln.codegen import spelling, syntax
-from wavekiln.codegen.elements import ElementWriter, Point
-from wavekiln.codegen.loops import Places, Tile, tiled_loop
-from wavekiln.codegen.routines import Routine
+from wavekiln.codegen.elements import Elements, Point
+from wavekiln.codegen.loops.builder import Builder
+from wavekiln.codegen.loops.form import (
+    ADDRESS,
+    TRUTH,
+    VOID,
+    Assign,
+    Block,
+    Evaluate,
+    Expression,
+    Local,
+    Type,
+    apply,
+    call,
+    convert,
+    infix,
+    pointer,
+    size,
+)
+from wavekiln.codegen.tiled_loops import Places, Stretch, Tile, counter, least, tiled_loop
 from wavekiln.primitives.reduction import identity
-from wavekiln.schedule.program.buffers import Buffer
 from wavekiln.schedule.program.formulas import (
-    FLOAT32,
     Access,
     Formula,
     Literal,
@@ -22,6 +36,7 @@ from wavekiln.schedule.program.formulas import (
     accesses,
     reductions,
 )
+from wavekiln.schedule.program.steps import Kernel
 from wavekiln.symbolic import Dim, product
 
 # A last reduced axis this short, such as a filter's taps, is written out instead of looped over.
@@ -30,36 +45,10 @@ MOST_UNROLLED_TERMS = 100
 SHORTEST_MOVED_ROW = 32
 
 
-def can_fault(routine: Routine) -> bool:
-    """Whether it takes indices from data, and so returns nonzero for a bad one."""
-    everything = (routine.kernel.store, *routine.kernel.reads())
-    return any(x.length is not None for access in everything for x in access.lookups)
-
-
-def signature(routine: Routine, name: str) -> str:
-    pointers = [
-        f"{'const ' * (own != 'out')}{spelling.stored_type(pointer.dtype)} *{own}"
-        for pointer, own in _pointer_names(routine).items()
-    ]
-    sizes = [
-        f"{'int64_t' if x.name.startswith('first') else 'ptrdiff_t'} {x}" for x in routine.sizes
-    ]
-    return f"{'int' if can_fault(routine) else 'void'} {name}({', '.join(pointers + sizes)})"
-
-
-def kernel_body(routine: Routine) -> list[str]:
-    writer = _KernelWriter(routine)
+def kernel_loops(kernel: Kernel) -> Block:
+    writer = _KernelWriter(kernel)
     writer.write_loops(0, [Point()])
-    lines, text = writer.code.lines, str(writer.code)
-    unused = [f"(void){size};" for size in routine.sizes if not syntax.mentions(text, size.name)]
-    if can_fault(routine):
-        return ["int fault = 0;", *unused, *lines, "return fault;"]
-    return unused + lines
-
-
-def _pointer_names(routine: Routine) -> dict[Buffer, str]:
-    written = routine.kernel.store.buffer
-    return {x: "out" if x is written else f"in{n}" for n, x in enumerate(routine.pointers)}
+    return writer.code.block
 
 
 @dataclass(frozen=True)
@@ -68,32 +57,36 @@ class _Sum:
 
     reduction: Reduction
     point: Point
-    partials: list[str]
-    is_vector: bool
-    carried: str | None = None  # what a long sum has taken out of its partial sums
+    partials: list[Local]
+    carried: Local | None = None  # what a long sum has taken out of its partial sums
+
+    @property
+    def type(self) -> Type:
+        return self.partials[0].type
 
 
 class _KernelWriter:
-    def __init__(self, routine: Routine) -> None:
-        self.kernel, self.tiling, self.code = routine.kernel, routine.kernel.tiling, syntax.Code()
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel, self.tiling, self.code = kernel, kernel.tiling, Builder()
         self.rank = len(self.kernel.dims)
-        self.elements = ElementWriter(self.code, self.tiling, _pointer_names(routine))
+        self.elements = Elements(self.code, self.tiling)
         axis = self.tiling.vector_axis
         self.is_horizontal = axis is not None and axis >= self.rank
         summed = (x for part in reductions(self.kernel.value) for x in accesses(part.body))
         self.panel = next((x for x in summed if self.tiling.prefetch and axis in x.axes), None)
-        self.ahead = ""
-        self.steps = ""  # counts the steps of a long sum since its last carry
+        self.cache_block = counter("cached")
+        self.ahead: Local | None = None  # the address to prefetch
+        self.steps: Local | None = None  # counts the steps of a long sum since its last carry
 
     def write_loops(self, axis: int, tile: list[Point]) -> None:
         if axis == self.rank:
             self.write_tile(tile)
         elif axis == self.rank - 1 and self.copies_long_rows():
-            self.elements.corner[axis] = 0
+            self.elements.corner[axis] = size(0)
             self.elements.copy_row(self.kernel.store, cast(Access, self.kernel.value), tile[0])
         elif axis == self.tiling.vector_axis and self.tiling.block_axis is not None:
-            length, strip = self.kernel.dims[self.tiling.block_axis], self.tiling.block
-            with self.code.block(f"for (ptrdiff_t strip = 0; strip < {length}; strip += {strip})"):
+            test = infix(self.cache_block.value, "<", self.kernel.dims[self.tiling.block_axis])
+            with self.code.loop(self.cache_block, size(0), test, self.tiling.block):
                 self.write_loop(axis, tile)
         else:
             self.write_loop(axis, tile)
@@ -109,11 +102,11 @@ class _KernelWriter:
 
     def start_prefetching(self, panel: Access) -> None:
         """Packed weights lie in the order of their use, so the next ones follow these."""
-        self.elements.corner |= {axis: 0 for axis in panel.axes if axis >= self.rank}
+        self.elements.corner |= {axis: size(0) for axis in panel.axes if axis >= self.rank}
         last = max(axis for axis in panel.axes if axis < self.rank)
-        size = panel.pattern.strides[last] * self.tiling.width(last) * panel.dtype.itemsize
-        start = self.elements.address(panel, Point())
-        self.ahead = self.elements.variable("ahead", "uintptr_t", f"(uintptr_t)&{start} + {size}")
+        length = panel.pattern.strides[last] * self.tiling.width(last) * panel.dtype.itemsize
+        start = convert(pointer(self.elements.element(panel, Point())), ADDRESS)
+        self.ahead = self.code.variable("ahead", infix(start, "+", length))
 
     def copies_long_rows(self) -> bool:
         """Of a type that has no vectors; `memmove` is then faster than a loop."""
@@ -122,14 +115,15 @@ class _KernelWriter:
         return is_long and self.tiling.vector_axis is None and all(map(_is_contiguous, ends))
 
     def loop(self, axis: int, length: Dim, unit: int, width: int) -> Iterator[Places]:
-        strip = self.tiling.block if axis == self.tiling.block_axis else 0
-        index = f"{'i' if axis < self.rank else 'k'}{axis}"
-        return self.placed(axis, tiled_loop(self.code, index, length, unit, width, strip))
+        is_blocked = axis == self.tiling.block_axis
+        within = Stretch(self.cache_block.value, self.tiling.block) if is_blocked else None
+        name = f"{'i' if axis < self.rank else 'k'}{axis}"
+        return self.placed(axis, tiled_loop(self.code, name, length, unit, width, within))
 
     def placed(self, axis: int, tiles: Iterator[Tile]) -> Iterator[Places]:
         for corner, places in tiles:
             self.elements.corner[axis] = corner
-            with self.elements.scope():
+            with self.code.scope():
                 yield places
 
     def write_tile(self, tile: list[Point]) -> None:
@@ -150,7 +144,7 @@ class _KernelWriter:
 
     def write_reductions(self, together: Sequence[Reduction], tile: list[Point]) -> None:
         places = {(part, point.along(part.axes)): point for point in tile for part in together}
-        with self.elements.scope():
+        with self.code.scope():
             sums = [self.start_sum(part, point) for (part, _), point in places.items()]
         stretch = self.tiling.stretch
         is_long = stretch and not _is_within(product(together[0].extents), stretch)
@@ -164,17 +158,12 @@ class _KernelWriter:
             self.elements.totals[place] = self.finish_sum(total)
 
     def start_sum(self, part: Reduction, point: Point) -> _Sum:
-        elements = self.elements
-        is_vector = self.is_horizontal or elements.is_vector(part)
-        c_type = spelling.register_type(part.dtype, is_vector)
-        # Scalar integers need no partial sums, and GCC 12 vectorises some of those wrongly.
-        chains = self.tiling.chains if is_vector or part.dtype.kind == "f" else 1
-        starts = [_neutral(part)] * (self.tiling.vectors if self.is_horizontal else chains)
-        partials = [
-            elements.variable("sum", c_type, elements.expression(start, point, is_vector))
-            for start in (starts if self.is_horizontal else [part.initial, *starts[1:]])
-        ]
-        return _Sum(part, point, partials, is_vector)
+        is_vector = self.is_horizontal or self.elements.is_vector(part)
+        starts: list[Formula] = [_neutral(part)] * self.tiling.vectors
+        if not self.is_horizontal:
+            starts = [part.initial, *[_neutral(part)] * (self.tiling.chains - 1)]
+        values = (self.elements.value(start, point, is_vector) for start in starts)
+        return _Sum(part, point, [self.code.variable("sum", value) for value in values])
 
     def write_sums_of_any_length(self, sums: list[_Sum]) -> None:
         """Short runs get loops of their own, in which no totals compete for registers."""
@@ -183,37 +172,34 @@ class _KernelWriter:
             self.write_long_sums(sums)
             return
         most = self.tiling.stretch * (self.tiling.lanes if self.is_horizontal else 1)
-        with self.code.block(f"if ({syntax.dim(terms, str)} <= {most})"):
+        with self.code.branch(infix(terms, "<=", most)):
             self.write_reduced_loops(self.rank, sums)
-        with self.code.block("else"):
+        with self.code.otherwise():
             self.write_long_sums(sums)
 
     def write_long_sums(self, sums: list[_Sum]) -> None:
-        elements, long_sums = self.elements, []
+        long_sums = []
         for total in sums:
             part, carried = total.reduction, None
             if part.is_rounded_sum:
-                zero = elements.expression(_neutral(part), total.point, total.is_vector)
-                c_type = spelling.register_type(part.dtype, total.is_vector)
-                carried = elements.variable("total", c_type, zero)
+                zero = self.elements.value(_neutral(part), total.point, total.type.is_vector)
+                carried = self.code.variable("total", zero)
             long_sums.append(replace(total, carried=carried))
-        self.steps = elements.variable("steps", "ptrdiff_t", "0")
+        self.steps = self.code.variable("steps", size(0))
         self.write_reduced_loops(self.rank, long_sums)
         for total in long_sums:
             if total.carried:
-                operands = [total.partials[0], total.carried]
-                whole = elements.call("add", FLOAT32, operands, total.is_vector)
-                self.code.add(f"{total.partials[0]} = {whole};")
+                self.combine("add", total.partials[0], total.carried.value)
 
     def write_block_list(self, sums: list[_Sum]) -> None:
         """The first reduced axis runs over this row's stretch of a list of non-zero blocks."""
-        part, elements = sums[0].reduction, self.elements
-        first, end = (elements.value(bound, sums[0].point, False) for bound in part.span)
-        with (
-            self.code.block(f"for (ptrdiff_t block = {first}; block < {end}; block++)"),
-            elements.scope(),
-        ):
-            elements.corner[self.rank] = "block"
+        part, elements, block = sums[0].reduction, self.elements, counter("block")
+        first, end = (
+            self.code.variable("t", elements.value(x, sums[0].point, False), False)
+            for x in part.span
+        )
+        with self.code.loop(block, first.value, infix(block.value, "<", end.value), 1):
+            elements.corner[self.rank] = block.value
             if len(part.extents) > 1:
                 self.write_reduced_loops(self.rank + 1, sums)
             else:
@@ -233,10 +219,12 @@ class _KernelWriter:
         unit = self.tiling.lanes if self.is_horizontal else self.tiling.width(axis)
         for places in self.summing_loop(axis, sums, unit, unit * self.unrolled(length, unit, sums)):
             if self.ahead and self.panel in accesses(sums[0].reduction.body):
-                self.code.add(f"WK_PREFETCH({self.ahead} += {self.tiling.prefetch * len(places)});")
+                distance = self.tiling.prefetch * len(places)
+                self.code.add(Assign(self.ahead, infix(self.ahead.value, "+", distance)))
+                self.code.add(Evaluate(call("WK_PREFETCH", VOID, self.ahead.value)))
             for step, (offset, lanes) in enumerate(places):
                 lanes = lanes if self.is_horizontal else None  # a short quad has weights of zero
-                with self.elements.scope():
+                with self.code.scope():
                     for total in sums:
                         partial = total.partials[step % len(total.partials)]
                         self.add_term(total, partial, total.point.moved(axis, offset, lanes))
@@ -249,18 +237,29 @@ class _KernelWriter:
         if not (is_cut and any(total.carried for total in sums)):
             yield from self.loop(axis, length, unit, width)
             return
-        count, span = syntax.dim(length, str), stretch // cast(int, taps) * width
-        with self.code.block(f"for (ptrdiff_t from = 0; from < {count}; from += {span})"):
-            tiles = tiled_loop(self.code, f"k{axis}", length, unit, width, span, "from")
-            yield from self.placed(axis, tiles)
-            passes = f"((ptrdiff_t)i64_min({count} - from, {span}) + {width - 1}) / {width}"
-            with self.code.block(f"if (({self.steps} += {passes}) >= {span // width})"):
-                self.code.add(f"{self.steps} = 0;")
-                for total in (x for x in sums if x.carried):
-                    for partial in total.partials:
-                        operands = [f"&{total.carried}", partial]
-                        lost = self.elements.call("carry", FLOAT32, operands, total.is_vector)
-                        self.code.add(f"{partial} = {lost};")
+        first, span = counter("from"), stretch // cast(int, taps) * width
+        with self.code.loop(first, size(0), infix(first.value, "<", length), span):
+            within = Stretch(first.value, span)
+            yield from self.placed(
+                axis, tiled_loop(self.code, f"k{axis}", length, unit, width, within)
+            )
+            covered = least(infix(length, "-", first.value), span)
+            self.write_carries(
+                sums, infix(infix(covered, "+", width - 1), "/", width), span // width
+            )
+
+    def write_carries(self, sums: list[_Sum], passes: Expression, most: int) -> None:
+        """Counts `passes`, and moves the partial sums to their totals once there are `most`."""
+        assert self.steps
+        self.code.add(Assign(self.steps, infix(self.steps.value, "+", passes)))
+        with self.code.branch(infix(self.steps.value, ">=", most)):
+            self.code.add(Assign(self.steps, size(0)))
+            for total in sums:
+                name = "v_carry" if total.type.is_vector else "f32_carry"
+                for partial in total.partials if total.carried else ():
+                    assert total.carried
+                    lost = call(name, total.type, pointer(total.carried.value), partial.value)
+                    self.code.add(Assign(partial, lost))
 
     def unrolled(self, length: Dim, unit: int, sums: list[_Sum]) -> int:
         """Steps per pass of the innermost loop."""
@@ -275,36 +274,37 @@ class _KernelWriter:
         row_axis, slide = cast(int, self.tiling.row_axis), self.tiling.slide
         terms = [(total, tap) for total in sums for tap in range(taps)]
         terms.sort(key=lambda term: term[0].point.offsets.get(row_axis, 0) * slide + term[1])
-        self.elements.corner[axis] = 0
-        with self.elements.scope():
+        self.elements.corner[axis] = size(0)
+        with self.code.scope():
             for total, tap in terms:
                 self.add_term(total, total.partials[0], total.point.moved(axis, tap))
 
-    def add_term(self, total: _Sum, partial: str, point: Point) -> None:
-        part, elements = total.reduction, self.elements
+    def add_term(self, total: _Sum, partial: Local, point: Point) -> None:
+        part, kind = total.reduction, total.type
         if self.tiling.quad_axis is not None and part.product:
-            updated = elements.with_quads(partial, *part.product.factors, point)
+            updated = self.elements.with_quads(partial.value, *part.product.factors, point)
         else:
-            updated = elements.combined(part.function, partial, part.body, point, total.is_vector)
+            term = self.elements.value(part.body, point, kind.is_vector)
+            updated = apply(part.function, kind, partial.value, term)
         if self.is_horizontal and point.lanes:
-            updated = f"v_where(v_first({point.lanes}), {updated}, {partial})"
-        self.code.add(f"{partial} = {updated};")
+            in_use = call("v_first", TRUTH._replace(is_vector=True), point.lanes)
+            updated = apply("where", kind, in_use, updated, partial.value)
+        self.code.add(Assign(partial, updated))
 
-    def finish_sum(self, total: _Sum) -> str:
-        part, elements, (result, *others) = total.reduction, self.elements, total.partials
+    def combine(self, function: str, total: Local, other: Expression) -> None:
+        self.code.add(Assign(total, apply(function, total.type, total.value, other)))
+
+    def finish_sum(self, total: _Sum) -> Expression:
+        part, (result, *others) = total.reduction, total.partials
         for other in others:
-            joined = elements.call(part.function, part.dtype, [result, other], total.is_vector)
-            self.code.add(f"{result} = {joined};")
+            self.combine(part.function, result, other.value)
         if not self.is_horizontal:
-            return result
-        across = elements.named(part.dtype, False, f"v_reduce_{part.function}({result})")
-        if part.initial == _neutral(part):
-            return across
-        return elements.named(
-            part.dtype,
-            False,
-            elements.combined(part.function, across, part.initial, total.point, False),
-        )
+            return result.value
+        across = call(f"v_reduce_{part.function}", Type(part.dtype), result.value)
+        if part.initial != _neutral(part):
+            initial = self.elements.value(part.initial, total.point, False)
+            across = apply(part.function, across.type, across, initial)
+        return self.code.variable("t", across, is_mutable=False).value
 
 
 def _is_contiguous(formula: Formula) -> bool:

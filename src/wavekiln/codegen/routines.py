@@ -6,14 +6,14 @@ makes arguments of fixed dims as well.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 from wavekiln.ir import DType
 from wavekiln.schedule.program.buffers import Buffer, Role
 from wavekiln.schedule.program.formulas import Access, Formula, Reduction, transform
 from wavekiln.schedule.program.steps import Kernel
-from wavekiln.symbolic import Dim, Shape, Symbol, substitute
+from wavekiln.symbolic import Dim, Shape, Symbol, substitute, symbols_in
 from wavekiln.tensor import Pattern
 
 LANE_STRIDES = (-1, 1, 2)  # each has its own way to fill a vector
@@ -24,7 +24,14 @@ class Routine:
     kernel: Kernel
     pointers: list[Buffer]  # stand-ins
     sizes: list[Symbol]
-    origins: list[str] = field(default_factory=list)
+    positions: frozenset[Symbol]  # These sizes are values, and need 64 bits on any machine.
+    origins: list[str]
+
+    @property
+    def can_fault(self) -> bool:
+        """Whether it takes indices from data, and so returns nonzero for a bad one."""
+        everything = (self.kernel.store, *self.kernel.reads())
+        return any(x.length is not None for access in everything for x in access.lookups)
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ class _Template:
         self.origins, self._tiling = kernel.origins, kernel.tiling
         self._packed_axes = {a for x in kernel.reads() if x.tile_strides for a in x.axes}
         self.numbers: dict[Symbol, Dim] = {}
+        self.positions: set[Symbol] = set()
         self.pointers: dict[Buffer, Access] = {}
         self._dims: dict[object, Dim] = {}
         self._accesses: dict[Access, Access] = {}
@@ -83,6 +91,7 @@ class _Template:
             for axis, stride in enumerate(pattern.strides)
         )
         offset = 0 if pointer else self._number("first", pattern.offset)
+        self.positions.update(symbols_in(offset))
         lookups = tuple(
             replace(
                 x,
@@ -141,4 +150,5 @@ def _routine(group: list[_Template]) -> Routine:
 
     kernel = first.kernel.map(lambda formula: transform(formula, specialised))
     origins = dict.fromkeys(origin for template in group for origin in template.origins)
-    return Routine(kernel, list(first.pointers), list(arguments.values()), list(origins))
+    sizes, positions = list(arguments.values()), frozenset(first.positions)
+    return Routine(kernel, list(first.pointers), sizes, positions, list(origins))

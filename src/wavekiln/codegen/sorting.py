@@ -2,7 +2,7 @@
 
 from string import Template
 
-from wavekiln.codegen import spelling
+from wavekiln.codegen.loops import spelling
 from wavekiln.ir import DType
 
 _SORT = Template("""\

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from wavekiln.codegen import syntax
 from wavekiln.codegen.calls import CallWriter
-from wavekiln.codegen.kernels import kernel_body, signature
+from wavekiln.codegen.functions import Function, kernel_function
 from wavekiln.codegen.prelude import prelude
+from wavekiln.codegen.recurrences import Recurrence, as_recurrence
 from wavekiln.codegen.routines import Call, Routine, share_routines
 from wavekiln.codegen.sorting import sort_functions
 from wavekiln.codegen.tables import Needs, Tables
@@ -40,31 +41,41 @@ def write_sources(
 ) -> Sources:
     """`tag` sets a variant's files and symbols apart, and builds omit it unless `condition`."""
     steps = schedule.program.steps
-    kernels = [step for step in all_steps(steps) if isinstance(step, Kernel)]
+    # A profile times each kernel, so it needs them apart.
+    recurrences = {} if is_profiled else _recurrences(steps, target, tag)
+    absorbed = {id(step): name for loop, (name, _) in recurrences.items() for step in loop.body}
+    every_kernel = [step for step in all_steps(steps) if isinstance(step, Kernel)]
+    kernels = [kernel for kernel in every_kernel if id(kernel) not in absorbed]
     calls = share_routines(kernels)
     inlined = _inlined_routines(steps, kernels, calls)
     names = {
         routine: f"kernel{number}" if routine in inlined else f"model_wk_{tag}kernel{number}"
         for number, routine in enumerate(dict.fromkeys(call.routine for call in calls))
     }
-    shared = [routine for routine in names if routine not in inlined]
-    prototypes = [f"WK_SHARED_KERNEL {signature(x, names[x])};" for x in shared]
-    definitions = [_definition(x, names[x], "WK_SHARED_KERNEL") for x in shared]
+    shared = {names[x]: (kernel_function(x), x.origins) for x in names if x not in inlined}
+    shared |= {name: (x.function, x.origins) for name, x in recurrences.values()}
+    prototypes = [f"WK_SHARED_KERNEL {x.signature(name)};" for name, (x, _) in shared.items()]
+    definitions = [_definition(*x, name, "WK_SHARED_KERNEL") for name, x in shared.items()]
 
     open_dims = symbols_in(*(dim for port in entry.inputs for dim in port.shape))
     given = list(dict.fromkeys([*entry.given_symbols, *open_dims]))
-    writer = CallWriter(schedule, calls, names, given, is_profiled)
+    writer = CallWriter(schedule, calls, names, recurrences, given, is_profiled)
     ends = [port.timing.delay + port.timing.length for port in entry.outputs if port.timing]
     ranks = [len(port.shape) if port.rank is None else port.rank for port in entry.outputs]
     sorted_types = dict.fromkeys(x.keys.dtype for x in all_steps(steps) if isinstance(x, SortRows))
     main = [
-        *(_definition(x, names[x], "static inline WK_KERNEL") for x in names if x in inlined),
+        *(
+            _definition(kernel_function(x), x.origins, names[x], "static inline WK_KERNEL")
+            for x in names
+            if x in inlined
+        ),
         *map(sort_functions, sorted_types),
         *writer.custom.declarations(),
         *writer.functions(ranks, ends),
     ]
     code = "\n".join(definitions + main)
-    kernel_names = [names[call.routine].removeprefix("model_wk_") for call in calls]
+    owners = absorbed | {id(x): names[y.routine] for x, y in zip(kernels, calls, strict=True)}
+    kernel_names = [owners[id(kernel)].removeprefix("model_wk_") for kernel in every_kernel]
     tables, program = Tables(entry, schedule.memory, writer.size_slots), f"model_wk_{tag}program"
     main += tables.definitions(
         program, list(map(_profile_name, kernel_names, kernels)) if is_profiled else None
@@ -86,7 +97,7 @@ def write_sources(
     custom_files, aliases = _tagged_operators(writer.custom.files(), tag)
     files |= custom_files | {f"model_{tag}kernels.h": c_file([*header, aliases])}
     digest = hashlib.sha256(code.encode()).digest()
-    return Sources(files, program, digest, tables.needs(len(kernels)), kernel_names)
+    return Sources(files, program, digest, tables.needs(len(every_kernel)), kernel_names)
 
 
 def _profile_name(function: str, kernel: Kernel) -> str:
@@ -129,11 +140,22 @@ def _inlined_routines(
     }
 
 
-def _definition(routine: Routine, name: str, qualifiers: str) -> str:
-    function = syntax.function(f"{qualifiers} {signature(routine, name)}", kernel_body(routine))
-    return (
-        f"{syntax.comment(', '.join(routine.origins))}\n{function}" if routine.origins else function
-    )
+def _definition(function: Function, origins: Sequence[str], name: str, qualifiers: str) -> str:
+    text = function.definition(qualifiers, name)
+    return f"{syntax.comment(', '.join(origins))}\n{text}" if origins else text
+
+
+def _recurrences(
+    steps: Sequence[Step], target: Target, tag: str
+) -> dict[Loop, tuple[str, Recurrence]]:
+    """Each with the name of its function, which those with equal code share."""
+    names: dict[str, str] = {}
+    found = {}
+    for loop in (step for step in all_steps(steps) if isinstance(step, Loop)):
+        if recurrence := as_recurrence(loop, target.machine):
+            text = recurrence.function.definition("", "")
+            found[loop] = names.setdefault(text, f"model_wk_{tag}loop{len(names)}"), recurrence
+    return found
 
 
 def _groups(definitions: Sequence[str]) -> list[list[str]]:

@@ -33,9 +33,9 @@ def function(head: str, body: Iterable[str]) -> str:
     return "\n".join([f"{head} {{", *(f"    {line}" for line in body), "}"])
 
 
-def mentions(code: str, name: str) -> bool:
-    """Whether `name` is used outside comments and strings."""
-    return name in re.findall(r'/\*.*?\*/|"(?:\\.|[^"\\])*"|(\w+)', code)
+def identifiers(code: str) -> set[str]:
+    """The words outside comments and strings."""
+    return set(re.findall(r'/\*.*?\*/|"(?:\\.|[^"\\])*"|(\w+)', code))
 
 
 def string(text: str) -> str:

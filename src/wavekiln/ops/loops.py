@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wavekiln.codegen import spelling, syntax
-from wavekiln.codegen.kernels import kernel_body, signature
+from wavekiln.codegen import syntax
+from wavekiln.codegen.functions import kernel_function
+from wavekiln.codegen.loops import spelling
 from wavekiln.codegen.prelude import prelude
 from wavekiln.codegen.routines import share_routines
 from wavekiln.codegen.targets import find_target
@@ -82,8 +83,7 @@ def _source(inputs: Sequence[Traced], result: Traced) -> str:
         *(syntax.dim(size, lambda _: "call->args[0].as.integer") for size in call.sizes),
     ]
     lines += [f"kernel({', '.join(arguments)});", "return WK_PACKED_OK;"]
-    head = f"WK_VECTOR {signature(call.routine, 'kernel')}"
-    kernel = syntax.function(head, kernel_body(call.routine))
+    kernel = kernel_function(call.routine).definition("WK_VECTOR", "kernel")
     entry = syntax.function("WK_PACKED_EXPORT WK_KERNEL int wk_loop(wk_packed_call *call)", lines)
     code = f"{kernel}\n\n{entry}"
     return "\n\n".join([_VECTORISE, '#include "wk_packed.h"', prelude(target, code), code]) + "\n"

@@ -64,3 +64,5 @@ WK_INLINE ptrdiff_t i64_index(int64_t index, int64_t length, int *fault) {
     *fault = 1;
     return 0;
 }
+
+WK_INLINE ptrdiff_t index_min(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }

@@ -52,6 +52,13 @@ WK_VECTOR vfloat v_biased_exponent(vfloat x);
 WK_VECTOR vfloat v_neg(vfloat x) { return v_bits_xor(x, v_splat(-0.0f)); }
 WK_VECTOR vmask v_not(vmask mask) { return v_xor(mask, v_mask(1)); }
 
+/* Every lane takes the value of one, whose number is a constant. */
+WK_VECTOR vfloat v_splat_lane(vfloat v, int lane) {
+    float lanes[WK_LANES];
+    v_store(lanes, v);
+    return v_splat(lanes[lane]);
+}
+
 WK_VECTOR vfloat v_gather_lanes(const float *p, ptrdiff_t stride, ptrdiff_t n) {
     float lanes[WK_LANES];
     WK_UNROLL for (int i = 0; i < WK_LANES; i++) lanes[i] = i < n ? p[i * stride] : 0.0f;

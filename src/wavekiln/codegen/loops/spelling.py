@@ -7,7 +7,6 @@ import numpy as np
 from wavekiln.codegen import syntax
 from wavekiln.ir import DType
 from wavekiln.schedule.program.formulas import Literal
-from wavekiln.symbolic import Dim
 
 _FLOAT_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 _WRAPPING_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
@@ -99,25 +98,25 @@ def vector_cast(source: DType, result: DType, operand: str) -> str:
     return f"i_as_{result.name}({whole})" if result.itemsize == 1 else whole
 
 
-def vector_load(dtype: DType, address: str, stride: Dim, lanes: str | None) -> str:
+def vector_load(dtype: DType, address: str, stride: str, lanes: str | None) -> str:
     """`lanes` is given where memory past them must not be read."""
     count = lanes or "WK_LANES"
     if dtype == np.float32:
-        if stride != 1:
+        if stride != "1":
             return f"v_gather({address}, {stride}, {count})"
         return f"v_load_part({address}, {lanes})" if lanes else f"v_load({address})"
-    if stride != 1 or lanes:
+    if stride != "1" or lanes:
         room = f"({stored_type(dtype)}[WK_LANES]){{0}}"
         address = f"wk_collect({room}, {address}, {stride}, {count}, {dtype.itemsize})"
     function = {"float16": "v_load_half", "int32": "i_load"}.get(dtype.name, f"i_load_{dtype.name}")
     return f"{function}({address})"
 
 
-def vector_store(dtype: DType, address: str, stride: Dim, lanes: str | None, value: str) -> str:
+def vector_store(dtype: DType, address: str, stride: str, lanes: str | None, value: str) -> str:
     family, suffix = "v" if dtype.kind == "f" else "i", "_bytes" * (dtype.itemsize == 1)
-    if stride == 1 and not lanes:
+    if stride == "1" and not lanes:
         return f"{family}_store{suffix}({address}, {value})"
-    if stride == 1 and dtype.kind == "f":
+    if stride == "1" and dtype.kind == "f":
         return f"v_store_part({address}, {value}, {lanes})"
     return f"{family}_scatter{suffix}({address}, {stride}, {value}, {lanes or 'WK_LANES'})"
 

@@ -1,0 +1,79 @@
+"""Makes one function of a loop of small kernels, in which its carries stay in registers."""
+
+from dataclasses import dataclass
+
+from wavekiln.codegen.functions import Function
+from wavekiln.codegen.kernels import kernel_loops
+from wavekiln.codegen.loops.carries import forward_stores, keep_in_locals, promotable
+from wavekiln.codegen.loops.form import For, Scope, infix, size
+from wavekiln.codegen.loops.unrolling import is_straight, unroll
+from wavekiln.codegen.tiled_loops import counter
+from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.program.buffers import Buffer, typical
+from wavekiln.schedule.program.formulas import FLOAT32, map_accesses, reductions
+from wavekiln.schedule.program.steps import Kernel, Loop, own_accesses
+from wavekiln.symbolic import Dim, Symbol, product, symbols_in
+
+# The loop is written out whole, so its multiply-adds must stay few enough to be cached as code.
+MOST_TERMS = 400
+CARRY_SHARE = 4  # The carries may take one in so many registers, and sums need the others.
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    function: Function
+    sizes: list[Dim]  # the arguments after the pointers, each of which is its buffer's start
+    origins: list[str]
+
+
+def as_recurrence(loop: Loop, machine: Machine) -> Recurrence | None:
+    kernels = [step for step in loop.body if isinstance(step, Kernel)]
+    if loop.condition or len(kernels) < len(loop.body) or not all(map(_is_plain, kernels)):
+        return None
+    if sum(_terms(kernel) for kernel in kernels) > MOST_TERMS:
+        return None
+    touched = [access for kernel in kernels for access, _ in own_accesses(kernel)]
+    outer = symbols_in(
+        *(x for access in touched for x in (*access.pattern.strides, access.pattern.offset))
+    )
+    given = {x: Symbol(f"size{n}") for n, x in enumerate(dict.fromkeys(outer)) if x != loop.index}
+    step, first, end = counter("step"), Symbol("first"), Symbol("end")
+    renamed: dict[Symbol, Dim] = {
+        x: y.dim for x, y in {**given, loop.index: Symbol("step")}.items()
+    }
+    kernels = [x.map(lambda y: map_accesses(y, lambda z: z.substitute(renamed))) for x in kernels]
+
+    body = unroll(tuple(Scope(kernel_loops(kernel)) for kernel in kernels))
+    if not is_straight(body):
+        return None
+    body = forward_stores(body, machine.lanes)
+    carries = {x: n for x, n in promotable(body, machine.lanes).items() if x.is_mutable}
+    if not 0 < sum(carries.values()) <= machine.registers // CARRY_SHARE:
+        return None
+    before, body, after = keep_in_locals(body, carries, machine.lanes)
+    passes = For(step, size(first.dim), infix(step.value, "<", end.dim), 1, body)
+
+    buffers: dict[Buffer, None] = dict.fromkeys(x.buffer for x in touched if x.buffer)
+    function = Function(
+        {buffer: f"buffer{number}" for number, buffer in enumerate(buffers)},
+        frozenset(kernel.store.buffer for kernel in kernels),
+        dict.fromkeys((first, end, *given.values()), "int64_t"),
+        (*before, passes, *after),
+    )
+    origins = dict.fromkeys(origin for kernel in kernels for origin in kernel.origins)
+    return Recurrence(function, [loop.first, loop.count, *(x.dim for x in given)], list(origins))
+
+
+def _is_plain(kernel: Kernel) -> bool:
+    """Of fixed size, and on float32 alone, since other types may share its memory in the arena."""
+    extents = (x for part in reductions(kernel.value) for x in part.extents)
+    return (
+        not kernel.tiling.is_general
+        and all(isinstance(dim, int) for dim in (*kernel.dims, *extents))
+        and all(x.dtype == FLOAT32 and not x.lookups for x, _ in own_accesses(kernel))
+    )
+
+
+def _terms(kernel: Kernel) -> int:
+    sums = sum(product(part.extents) for part in reductions(kernel.value))
+    return typical(product(kernel.dims) * (1 + sums)) // kernel.tiling.lanes

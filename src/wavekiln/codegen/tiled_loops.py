@@ -1,0 +1,83 @@
+"""The loops that cover one axis with tiles."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from wavekiln.codegen.loops.builder import Builder
+from wavekiln.codegen.loops.form import (
+    INDEX,
+    Define,
+    Expression,
+    Local,
+    call,
+    infix,
+    size,
+)
+from wavekiln.symbolic import Dim
+
+# The offset of each unit of a tile, and how many of its lanes are in use unless all are.
+Places: TypeAlias = list[tuple[int, Expression | None]]
+Tile: TypeAlias = tuple[Expression, Places]  # with its corner
+
+
+class Stretch(NamedTuple):
+    """The part of an axis that an outer loop has reached."""
+
+    first: Expression
+    length: int
+
+
+def counter(name: str) -> Local:
+    return Local(name, INDEX, is_mutable=False, is_numbered=False)
+
+
+def least(first: Expression, second: int) -> Expression:
+    return call("index_min", INDEX, first, size(second))
+
+
+def tiled_loop(
+    code: Builder, name: str, length: Dim, unit: int, width: int, within: Stretch | None = None
+) -> Iterator[Tile]:
+    """Opens the loop over whole tiles, then what covers the rest; each yield is inside one."""
+    rest, end = length % width, _whole(length, width)
+    if end == size(width) and not within:
+        yield size(0), _places(width, unit)
+    elif end != size(0):
+        index = counter(name)
+        test = infix(index.value, "<", end)
+        if within:
+            test = infix(
+                test, "&&", infix(index.value, "<", infix(within.first, "+", within.length))
+            )
+        with code.loop(index, within.first if within else size(0), test, width):
+            yield index.value, _places(width, unit)
+    if rest != 0 and within:
+        with code.branch(infix(infix(within.first, "+", within.length), ">=", length)):
+            yield from _rest(code, name, length, unit, width)
+    elif rest != 0:
+        yield from _rest(code, name, length, unit, width)
+
+
+def _whole(length: Dim, width: int) -> Expression:
+    """The positions that whole tiles cover."""
+    rest = length % width
+    return (
+        size(length - rest)
+        if isinstance(rest, int)
+        else infix(length, "-", infix(length, "%", width))
+    )
+
+
+def _rest(code: Builder, name: str, length: Dim, unit: int, width: int) -> Iterator[Tile]:
+    if isinstance(rest := length % width, int):
+        yield _whole(length, width), _places(rest, unit)
+        return
+    index, lanes = counter(name), counter("lanes")
+    with code.loop(index, _whole(length, width), infix(index.value, "<", length), unit):
+        if unit > 1:
+            code.add(Define(lanes, least(infix(length, "-", index.value), unit)))
+        yield index.value, [(0, lanes.value if unit > 1 else None)]
+
+
+def _places(count: int, unit: int) -> Places:
+    return [(at, size(count - at) if count - at < unit else None) for at in range(0, count, unit)]
