@@ -43,6 +43,8 @@ def test_inspect_prints_each_stage(cli, delayed):
     graphs = [cli("inspect", *delayed, "--graph", x).out for x in ("import", "simplify", "stream")]
     assert ["hops" in graph for graph in graphs] == [False, False, True]
     assert cli("inspect", *delayed, "--graph", "import", "--json").json["graph"] + "\n" == graphs[0]
+    assert "kernel over [" in cli("inspect", *delayed, "--graph", "tile").out
+    assert "for (ptrdiff_t" in cli("inspect", *delayed, "--graph", "loops").out
     assert "only import, simplify" in cli("inspect", "net.onnx", "--graph", "stream", status=1).err
 
 

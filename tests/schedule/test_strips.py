@@ -5,6 +5,7 @@ from support.schedules import kernels, scheduled, weights
 from support.targets import assert_right_on
 from support.traced_runs import noise
 
+import wavekiln as wk
 from wavekiln.operators.activations import relu
 from wavekiln.operators.convolution import conv
 from wavekiln.operators.normalization import softmax
@@ -67,3 +68,14 @@ def test_depthwise_rows_share_their_loads(taps, stride, monkeypatch):
     x = noise(1, 9, 55, 32)
     assert [kernel.tiling.slide for kernel in kernels(layer, x)] == [stride]
     assert_right_on("avx2", monkeypatch, layer, [(x,)])
+
+
+def test_an_unbounded_length_is_cut_where_tensors_are_wide(monkeypatch):
+    def mixed(x):
+        wide = softmax(x[:, :20, None] * x[:, None, :20])
+        return (wide * x[:, :20, None]).sum(1)
+
+    cases = [(noise(length, 20),) for length in (9, 1, 1000)]
+    model = wk.compile(mixed, example=cases[0], shapes={"x": (None, 20)}, target="avx2")
+    assert "for (int64_t step" in model.bundle.sources["model_program.c"]
+    assert_right_on("avx2", monkeypatch, mixed, cases, shapes={"x": (None, 20)})

@@ -14,7 +14,7 @@ from wavekiln.codegen.sorting import sort_functions
 from wavekiln.codegen.tables import Needs, Tables
 from wavekiln.codegen.targets import Target
 from wavekiln.ir.interface import Entry
-from wavekiln.schedule.program.steps import Kernel, Loop, SortRows, Step, all_steps
+from wavekiln.schedule.program.steps import Kernel, Loop, Program, SortRows, Step, all_steps
 from wavekiln.schedule.stages import Schedule
 from wavekiln.symbolic import symbols_in
 
@@ -98,6 +98,17 @@ def write_sources(
     files |= custom_files | {f"model_{tag}kernels.h": c_file([*header, aliases])}
     digest = hashlib.sha256(code.encode()).digest()
     return Sources(files, program, digest, tables.needs(len(every_kernel)), kernel_names)
+
+
+def format_loops(program: Program, target: Target) -> str:
+    """The functions of a tiled program, without the code that calls them."""
+    recurrences = _recurrences(program.steps, target, "")
+    absorbed = {id(step) for loop in recurrences for step in loop.body}
+    steps = (step for step in all_steps(program.steps) if id(step) not in absorbed)
+    calls = share_routines(step for step in steps if isinstance(step, Kernel))
+    functions = [(kernel_function(x), x.origins) for x in dict.fromkeys(x.routine for x in calls)]
+    functions += [(x.function, x.origins) for _, x in recurrences.values()]
+    return "\n\n".join(_definition(*x, f"function{n}", "static") for n, x in enumerate(functions))
 
 
 def _profile_name(function: str, kernel: Kernel) -> str:

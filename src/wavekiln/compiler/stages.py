@@ -1,11 +1,12 @@
 """The compiler's stages, from an imported network to C and a recipe for its weights."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from wavekiln.bundle.header import common_sources
 from wavekiln.codegen.processors import build_condition
-from wavekiln.codegen.sources import write_sources
+from wavekiln.codegen.sources import format_loops, write_sources
 from wavekiln.codegen.variants import VariantSources, VariantTable
 from wavekiln.compiler.combining import combined_manifest
 from wavekiln.compiler.jobs import Job
@@ -16,6 +17,7 @@ from wavekiln.compiler.summary import summarise
 from wavekiln.errors import InputError
 from wavekiln.ir import Network, Parameter
 from wavekiln.ir.interface import Entry
+from wavekiln.ir.printer import format_graph
 from wavekiln.ir.verifier import verify
 from wavekiln.passes.bands import narrow_bands
 from wavekiln.passes.call_counts import at_call
@@ -23,7 +25,8 @@ from wavekiln.passes.simplify import simplify
 from wavekiln.passes.state import carry_state
 from wavekiln.passes.streaming import convert_to_stream
 from wavekiln.primitives import Archive
-from wavekiln.schedule.stages import Schedule, schedule
+from wavekiln.schedule.program.printer import format_program
+from wavekiln.schedule.stages import Schedule, programs, schedule, with_algorithms
 
 
 def graph_stages(network: Network, options: Options) -> Iterator[tuple[str, Entry]]:
@@ -44,6 +47,18 @@ def graph_stages(network: Network, options: Options) -> Iterator[tuple[str, Entr
         raise InputError("max_frames needs stream, or state with a cache that grows")
     elif (narrowed := narrow_bands(entry.graph)) is not entry.graph:
         yield "bands", replace(entry, graph=narrowed)
+
+
+def printed_stages(network: Network, options: Options) -> Iterator[tuple[str, Callable[[], str]]]:
+    """Every stage by its name, with a function that prints its result."""
+    machine, settings = options.target.machine, options.settings
+    for name, entry in graph_stages(network, options):
+        yield name, partial(format_graph, entry.graph)
+    graph = with_algorithms(entry.graph, machine, settings)
+    yield "algorithms", partial(format_graph, graph)
+    for name, program in programs(graph, machine, entry.states, settings):
+        yield name, partial(format_program, program)
+    yield "loops", partial(format_loops, program, options.target)
 
 
 def schedule_network(network: Network, options: Options) -> tuple[Entry, Schedule]:

@@ -9,7 +9,6 @@ from wavekiln.compiler.driver import make_bundle, naming_the_file
 from wavekiln.compiler.options import Options
 from wavekiln.compiler.sources import import_network
 from wavekiln.errors import InputError
-from wavekiln.ir.printer import format_graph
 
 
 def describe(manifest: Manifest) -> dict[str, Any]:
@@ -39,13 +38,13 @@ def multiply_adds_at(
 
 
 def graph_text(source: Any, options: Options, stage: str) -> str:
-    """The graph after the pass of that name."""
-    from wavekiln.compiler.stages import graph_stages
+    """The graph, the program or the loops after the stage of that name."""
+    from wavekiln.compiler.stages import printed_stages
 
     passed = []
     with naming_the_file(source):
-        for name, entry in graph_stages(import_network(source, options), options):
+        for name, text in printed_stages(import_network(source, options), options):
             if name == stage:
-                return format_graph(entry.graph)
+                return text()
             passed.append(name)
         raise InputError(f"this model has no stage {stage!r}, only {', '.join(passed)}")

@@ -19,6 +19,17 @@ class Stage(enum.StrEnum):
     SIMPLIFY = "simplify"
     BANDS = "bands"
     STREAM = "stream"
+    ALGORITHMS = "algorithms"
+    LOWER = "lower"
+    PLACE = "place"
+    SPARSE = "sparse"
+    WEIGHTS = "weights"
+    AXES = "axes"
+    STRIPS = "strips"
+    LAYOUT = "layout"
+    TILE = "tile"
+    THREADS = "threads"
+    LOOPS = "loops"
 
 
 @model_command
@@ -26,7 +37,7 @@ def inspect(
     model: ModelOrBundle,
     flags: ModelFlags,
     stage: Annotated[
-        Stage | None, typer.Option("--graph", help="Print the graph after this pass instead.")
+        Stage | None, typer.Option("--graph", help="Print the model after this stage instead.")
     ] = None,
     html: Annotated[
         Path | None,

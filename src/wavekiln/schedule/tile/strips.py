@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from wavekiln.schedule.cost.estimates import estimates
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.memory.layout import stride_along
-from wavekiln.schedule.program.buffers import Buffer, Role, typical
-from wavekiln.schedule.program.formulas import FLOAT32, Access, map_accesses, map_space
+from wavekiln.schedule.program.buffers import Buffer, Role, largest, typical
+from wavekiln.schedule.program.formulas import FLOAT32, Access, map_accesses, map_space, reductions
 from wavekiln.schedule.program.steps import (
     Bind,
     Check,
@@ -41,6 +41,7 @@ FARTHEST = 24  # steps that a chain may span
 MOST_KERNELS = 8
 NARROW_STRIPS = (1, 2, 3, 4, 6, 8, 12, 24)
 WIDE_STRIPS = (3, 6, 12, 24, 48)  # in cache lines of float32
+LEAST_BYTES_PER_POSITION = 1024  # Below this, tensors are hardly larger than the signal itself.
 MOST_DOUBLINGS = 8  # Past this, the working set comes from main memory whatever its size.
 WORTHWHILE = 0.02  # of the chain's cycles
 
@@ -81,7 +82,8 @@ class _Cutter:
         result: list[Step] = []
         place = 0
         while place < len(steps):
-            if best := self.best_cut(steps[place : place + FARTHEST]):
+            ahead = steps[place : place + FARTHEST]
+            if best := self.best_cut(ahead) or self.unbounded_cut(ahead):
                 chain, loop = best
                 self.touches = {**touch_counts([loop]), **self.touches}
                 result += [*chain.bystanders, replace(loop, body=self.cut(loop.body))]
@@ -116,8 +118,29 @@ class _Cutter:
                 return chain, loop
         return None
 
-    def chains(self, steps: Sequence[Step], axis: int) -> Iterator[_Chain]:
-        """Ever longer ones, in which a strip of each kernel needs just that strip of the others."""
+    def unbounded_cut(self, steps: Sequence[Step]) -> tuple[_Chain, Loop] | None:
+        """Tensors that outgrow every cache at some length, such as the scores of a band.
+
+        Without weights to read again, strips this wide cost a short input nothing.
+        """
+        first = steps[0]
+        if not isinstance(first, Kernel) or (axis := _unbounded_axis(first)) is None:
+            return None
+        chains = self.chains(steps, axis, is_unbounded=True)
+        chain = max(chains, key=_private_bytes_per_position, default=None)
+        if not chain or _private_bytes_per_position(chain) < LEAST_BYTES_PER_POSITION:
+            return None
+        room = self.machine.usable_second_cache / _private_bytes_per_position(chain)
+        strips = chain.strips(self.machine)[-len(WIDE_STRIPS) :]
+        return chain, _looped(chain, max([strips[0], *(x for x in strips if x <= 2 * room)]))
+
+    def chains(
+        self, steps: Sequence[Step], axis: int, is_unbounded: bool = False
+    ) -> Iterator[_Chain]:
+        """Ever longer ones, in which a strip of each kernel needs just that strip of the others.
+
+        One that `is_unbounded` also takes in what its later kernels need, such as their masks.
+        """
         kernels: list[tuple[Kernel, int]] = []
         bystanders: list[Step] = []
         made: dict[Buffer | None, int | None] = {}
@@ -129,12 +152,16 @@ class _Cutter:
             if not isinstance(step, Kernel) or step.store.buffer in touched:
                 return
             handed = [read for read in step.reads() if read.buffer in made]
-            if kernels and not handed:
+            choices: Sequence[int] = range(len(step.dims)) if kernels else [axis]
+            if is_unbounded:
+                length = kernels[0][0].dims[axis] if kernels else step.dims[axis]
+                own = _unbounded_axis(step)
+                choices = [own] if own is not None and step.dims[own] == length else []
+            if kernels and not handed and not (is_unbounded and choices):
                 bystanders.append(step)
                 continue
-            choices = range(len(step.dims)) if kernels else [axis]
             own = next((a for a in choices if _can_cut(step, a, handed, made)), None)
-            if own is None or len(kernels) == MOST_KERNELS:
+            if own is None or len(kernels) == MOST_KERNELS * (1 + is_unbounded):
                 return
             kernels.append((step, own))
             made[step.store.buffer] = _buffer_axis(step.store, own)
@@ -172,6 +199,20 @@ def _starts_with_a_large_tensor(chain: _Chain) -> bool:
     """A small first step would only keep the rest from being cut along a better axis."""
     first = _bytes(chain.kernels[0][0].store.buffer)
     return 0 < max(map(_bytes, chain.private), default=0) <= 8 * first
+
+
+def _unbounded_axis(kernel: Kernel) -> int | None:
+    """Of a kernel that reads no weights, fills a whole buffer, and has just one such axis."""
+    extents = [x for part in reductions(kernel.value) for x in part.extents]
+    axes = [a for a, dim in enumerate((*kernel.dims, *extents)) if largest(dim) is None]
+    if len(axes) != 1 or axes[0] >= len(kernel.dims):
+        return None
+    has_weights = any(x.buffer and x.buffer.weight for x in kernel.reads())
+    return None if has_weights or _buffer_axis(kernel.store, axes[0]) is None else axes[0]
+
+
+def _private_bytes_per_position(chain: _Chain) -> float:
+    return sum(map(_bytes, chain.private)) / max(typical(chain.length), 1)
 
 
 def _is_scratch(buffer: Buffer) -> bool:
