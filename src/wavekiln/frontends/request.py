@@ -15,6 +15,8 @@ from wavekiln.symbolic import Dim, Shape, Symbol
 DimRequest: TypeAlias = int | range | None
 DeclaredDim: TypeAlias = int | str | None  # a size, a name that inputs share, or nothing
 
+LONG_EXAMPLE = 1024  # A shorter example says little of the lengths to come.
+
 
 @dataclass(frozen=True)
 class Request:
@@ -39,12 +41,14 @@ class Request:
         return False
 
     def input_shapes(
-        self, declared: Mapping[str, Sequence[DeclaredDim] | None]
+        self,
+        declared: Mapping[str, Sequence[DeclaredDim] | None],
+        examples: Mapping[str, Sequence[int]] | None = None,
     ) -> dict[str, Shape]:
         """The shape of each input that `values` leaves, from the model's own declarations.
 
         A stream and its state need fixed sizes, so there an open dim becomes 1, unless it is time
-        or is `growing`.
+        or is `growing`. An open dim that is long in `examples` is tuned for that length.
         """
         self._check_names(declared)
         requested = {name: self._requested(name, dims) for name, dims in declared.items()}
@@ -68,7 +72,9 @@ class Request:
                     is_batch = (
                         axis == 0 and (len(dims) > 2 or dims[-1][1] is None) and len(dims) > 1
                     )
-                    symbol = Symbol(label, low=1, usual=1 if is_batch else None)
+                    size = examples[name][axis] if examples else 0
+                    usual = size if size >= LONG_EXAMPLE else 1 if is_batch else None
+                    symbol = Symbol(label, low=1, usual=usual)
                     shape.append(1 if is_fixed else named.setdefault(label, symbol.dim))
                 else:
                     shape.append(_resolved(wanted, label))

@@ -17,7 +17,10 @@ LONGEST_CONSTANT = 8
 def format_graph(graph: Graph) -> str:
     printer = _Printer()
     lines = list(printer.graph_lines(graph))
-    lines += [f"{name} is {x.low} to {x.high}" for x, name in printer.symbols.items()]
+    lines += [
+        f"{name} is {x.low} to {x.high}{f', usually {x.usual}' if x.usual else ''}"
+        for x, name in printer.symbols.items()
+    ]
     return "\n".join(lines)
 
 

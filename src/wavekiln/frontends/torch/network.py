@@ -38,8 +38,9 @@ def import_call(call: Call, request: Request) -> Network:
     if request.inputs:
         raise InputError("a PyTorch model has no named tensors to cut it at; compile a submodule")
     check_types(call.examples)
-    shapes = request.input_shapes(call.declared)
-    sizes = example_sizes(shapes, {name: x.shape for name, x in call.examples.items()})
+    examples = {name: x.shape for name, x in call.examples.items()}
+    shapes = request.input_shapes(call.declared, examples)
+    sizes = example_sizes(shapes, examples)
     is_streamed = TIME in sizes
     with _quiet(), _without_dynamo(), torch.random.fork_rng([]), StandIns() as stand_ins:
         runner = Runner(call, shapes, request.values, stand_ins)
