@@ -3,7 +3,7 @@
 Both passes take the body of a loop, as straight code.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, cast
 
 from wavekiln.codegen.loops.form import (
@@ -28,6 +28,8 @@ from wavekiln.schedule.program.buffers import Buffer
 from wavekiln.schedule.program.formulas import FLOAT32
 from wavekiln.symbolic import product
 
+Simple = Define | Assign | Store
+
 
 class Promotion(NamedTuple):
     before: Block  # This loads the locals.
@@ -46,23 +48,28 @@ def forward_stores(body: Block, lanes: int) -> Block:
         is_alike = (place.type, place.detail) == (load.type, load.detail)
         return local.value if is_alike and _count(load, lanes) <= _count(place, lanes) else load
 
-    def visit(block: Block) -> Iterator[Statement]:
-        for statement in block:
-            if isinstance(statement, Scope):
-                yield Scope(tuple(visit(statement.body)))
-                continue
-            assert isinstance(statement, Define | Assign | Store)
-            value = rewritten_value(statement.value, forwarded)
-            if not isinstance(statement, Store) or statement.place.type.dtype != FLOAT32:
-                yield statement._replace(value=value)
-                continue
-            local, place = Local("kept", value.type, is_mutable=False), statement.place
-            for key in [x for x, (other, _) in stored.items() if _may_overlap(other, place, lanes)]:
-                del stored[key]
-            stored[place.operands[0]] = place, local
-            yield from (Define(local, value), Store(place, local.value))
+    def visit(statement: Simple) -> Block:
+        value = rewritten_value(statement.value, forwarded)
+        if not isinstance(statement, Store) or statement.place.type.dtype != FLOAT32:
+            return (statement._replace(value=value),)
+        local, place = Local("kept", value.type, is_mutable=False), statement.place
+        for key in [x for x, (other, _) in stored.items() if _may_overlap(other, place, lanes)]:
+            del stored[key]
+        stored[place.operands[0]] = place, local
+        return Define(local, value), Store(place, local.value)
 
-    return tuple(visit(body))
+    return _replaced(body, visit)
+
+
+def _replaced(block: Block, change: Callable[[Simple], Block]) -> Block:
+    result: list[Statement] = []
+    for statement in block:
+        if isinstance(statement, Scope):
+            result.append(Scope(_replaced(statement.body, change)))
+        else:
+            assert isinstance(statement, Simple)
+            result += change(statement)
+    return tuple(result)
 
 
 def _count(place: Expression, lanes: int) -> int:
@@ -143,24 +150,21 @@ def keep_in_locals(body: Block, buffers: Mapping[Buffer, int], lanes: int) -> Pr
             return call("v_splat_lane", kind, local.value, lane)
         return value
 
-    def visit(block: Block) -> Iterator[Statement]:
-        for statement in block:
-            if isinstance(statement, Scope):
-                yield Scope(tuple(visit(statement.body)))
-                continue
-            assert isinstance(statement, Define | Assign | Store)
-            value = rewritten_value(statement.value, read)
-            local = local_of(statement.place) if isinstance(statement, Store) else None
-            yield Assign(local, value) if local else statement._replace(value=value)
+    def visit(statement: Simple) -> Block:
+        value = rewritten_value(statement.value, read)
+        local = local_of(statement.place) if isinstance(statement, Store) else None
+        return (Assign(local, value) if local else statement._replace(value=value),)
 
     homes = [
         (local, _home(buffer, number * lanes, kind, lanes))
         for buffer, registers in held.items()
         for number, local in enumerate(registers)
     ]
+    # Clang would keep one kernel's broadcasts for the next, and spill them all to do so.
+    barrier = [Assign(local, call("v_opaque", kind, local.value)) for local, _ in homes]
     return Promotion(
         tuple(Define(local, home) for local, home in homes),
-        tuple(visit(body)),
+        tuple(x for kernel in _replaced(body, visit) for x in (kernel, *barrier * kind.is_vector)),
         tuple(Store(home, local.value) for local, home in homes),
     )
 

@@ -38,6 +38,11 @@ _OPERATIONS = {
                           n > 5 ? p[5 * stride] : 0.0f, n > 6 ? p[6 * stride] : 0.0f,
                           n > 7 ? p[7 * stride] : 0.0f);""",
     "v_splat": "_mm256_set1_ps(x)",
+    "v_opaque": """
+    #if WK_GNU && defined(__clang__) && defined(__x86_64__)
+    __asm__ volatile("" : "+x"(v));
+    #endif
+    return v;""",
     "v_first_lane": "_mm_cvtss_f32(_mm256_castps256_ps128(v))",
     "v_exchange": """
     if (distance == 4) return _mm256_permute2f128_ps(v, v, 1);

@@ -59,6 +59,9 @@ WK_VECTOR vfloat v_splat_lane(vfloat v, int lane) {
     return v_splat(lanes[lane]);
 }
 
+/* The same value, which the compiler then does not know to be the same. */
+WK_VECTOR vfloat v_opaque(vfloat v) { return v; }
+
 WK_VECTOR vfloat v_gather_lanes(const float *p, ptrdiff_t stride, ptrdiff_t n) {
     float lanes[WK_LANES];
     WK_UNROLL for (int i = 0; i < WK_LANES; i++) lanes[i] = i < n ? p[i * stride] : 0.0f;

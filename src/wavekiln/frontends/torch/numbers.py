@@ -18,6 +18,7 @@ from wavekiln.errors import UnsupportedError
 from wavekiln.frontends.torch.conditions import Conditions, current_conditions, for_any_signal
 from wavekiln.frontends.torch.locations import is_floor_division
 from wavekiln.frontends.torch.ratios import Ratio
+from wavekiln.frontends.torch.real_functions import REAL_FUNCTIONS
 from wavekiln.frontends.torch.stand_ins import is_plain_bool_wanted, offer_stand_ins
 from wavekiln.ir.interface import TIME
 from wavekiln.operators import arithmetic
@@ -442,24 +443,6 @@ class Number:
             return made[0]
 
         return Number(example, form, trace, digits if isinstance(example, float) else 53)
-
-
-REAL_FUNCTIONS: dict[str, Callable[[Traced], Traced]] = {
-    **{name: getattr(arithmetic, name) for name in ("sqrt", "exp", "log", "sin", "cos", "tan")},
-    **{name: getattr(arithmetic, name) for name in ("sinh", "cosh", "tanh")},
-    "asin": arithmetic.arcsin,
-    "acos": arithmetic.arccos,
-    "atan": arithmetic.arctan,
-    "log2": lambda x: _logarithm(x, 2),
-    "log10": lambda x: _logarithm(x, 10),
-}
-
-
-def _logarithm(x: Traced, base: int) -> Traced:
-    """Exact at the powers of `base`, since the result is usually rounded up or down."""
-    rough = arithmetic.log(x) / math.log(base)
-    whole = arithmetic.rint(rough)
-    return arithmetic.where(abs(rough - whole) < 1e-13, whole, rough)
 
 
 def size_of(dim: Dim, example: int) -> Any:
