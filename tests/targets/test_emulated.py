@@ -86,7 +86,7 @@ def test_a_missing_tool_is_named_before_any_work(monkeypatch, target, advice):
     with pytest.raises(wk.ToolchainError, match=advice):
         Verifier("no such model.onnx", checked_options(target=target))
     monkeypatch.setattr(cross, "find_zig", lambda: None)
-    with pytest.raises(wk.ToolchainError, match=r"pip install 'wavekiln\[toolchain\]'"):
+    with pytest.raises(wk.ToolchainError, match=r"pip install '\.\[toolchain\]'"):
         Verifier("no such model.onnx", checked_options(target=target))
 
 

@@ -110,7 +110,9 @@ class _CallRequest(Request):
         return True
 
     def input_shapes(
-        self, declared: Mapping[str, Sequence[DeclaredDim] | None]
+        self,
+        declared: Mapping[str, Sequence[DeclaredDim] | None],
+        examples: Mapping[str, Sequence[int]] | None = None,
     ) -> dict[str, Shape]:
         given = self.arguments.by_name([name for name in declared if name not in self.values])
         shapes = {name: x.shape for name, x in given.items()}

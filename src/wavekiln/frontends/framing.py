@@ -117,7 +117,9 @@ class FrameRequest(Request):
     framing: Framing
 
     def input_shapes(
-        self, declared: Mapping[str, Sequence[DeclaredDim] | None]
+        self,
+        declared: Mapping[str, Sequence[DeclaredDim] | None],
+        examples: Mapping[str, Sequence[int]] | None = None,
     ) -> dict[str, Shape]:
         shapes = super().input_shapes(declared)
         symbols = symbols_in(*(dim for shape in shapes.values() for dim in shape))
