@@ -8,7 +8,7 @@ import pytest
 from support.onnx_models import check, noise, parse
 
 import wavekiln as wk
-from wavekiln.frontends.onnx import limits
+from wavekiln.frontends import limits
 
 
 def doubling_functions(levels):

@@ -161,7 +161,9 @@ class _KernelWriter:
         is_vector = self.is_horizontal or self.elements.is_vector(part)
         starts: list[Formula] = [_neutral(part)] * self.tiling.vectors
         if not self.is_horizontal:
-            starts = [part.initial, *[_neutral(part)] * (self.tiling.chains - 1)]
+            # Scalar integers need no partial sums, and GCC 12 vectorises some of those wrongly.
+            chains = self.tiling.chains if is_vector or part.dtype.kind == "f" else 1
+            starts = [part.initial, *[_neutral(part)] * (chains - 1)]
         values = (self.elements.value(start, point, is_vector) for start in starts)
         return _Sum(part, point, [self.code.variable("sum", value) for value in values])
 
