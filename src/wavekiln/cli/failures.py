@@ -16,6 +16,8 @@ def exit_status(work: Callable[[], int]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *details, **more: warn(str(message))
+            # What one library tells another is nothing that the command's user can act on.
+            warnings.simplefilter("ignore", DeprecationWarning)
             status = work()
         print(end="", flush=True)
         return status
