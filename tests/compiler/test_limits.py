@@ -109,3 +109,11 @@ def test_json_of_countless_lists_is_not_parsed(tmp_path):
     (tmp_path / "lists.nam").write_bytes(b"[%s[]]" % (b"[]," * 2**21))
     with pytest.raises(wk.UnsupportedError, match="2,097,154 lists and objects"):
         wk.compile(tmp_path / "lists.nam")
+
+
+@pytest.mark.parametrize("shape", [(), (1, 1)])
+def test_an_open_dim_is_reshaped_to_one_element(shape):
+    model = wk.compile(lambda x: x.reshape(shape) * 2, example=(noise(1),), shapes={"x": (None,)})
+    assert model(noise(1)) == 2 * noise(1).reshape(shape)
+    with pytest.raises(wk.InputError):
+        model(noise(2))

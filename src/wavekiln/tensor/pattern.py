@@ -214,7 +214,7 @@ class Pattern:
         size = self.size
         if isinstance(size, int) and isinstance(wanted := product(dims), int) and size != wanted:
             raise InputError(f"{self.dims} has {size} elements, but {tuple(dims)} has {wanted}")
-        if size == 0:
+        if size == 0 or product(dims) == 1:
             return Pattern(dims, (0 for _ in dims), self.offset)
         old = [(dim, step) for dim, step in zip(self.dims, self.strides, strict=True) if dim != 1]
         # Inside out: the old axes merged so far hold `run` elements, `unit` apart, and the new
