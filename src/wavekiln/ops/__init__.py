@@ -11,6 +11,7 @@ from wavekiln.operators import arithmetic as _arithmetic
 from wavekiln.operators import delays as _delays
 from wavekiln.operators import filters as _filters
 from wavekiln.operators import products as _products
+from wavekiln.operators import rates as _rates
 from wavekiln.operators import shapes as _shapes
 from wavekiln.operators.public import arranging as _arranging
 from wavekiln.operators.public import colours as _colours
@@ -149,6 +150,7 @@ istft = _program(
 # Filters
 delay = _program("delay", _delays.delay)
 lfilter = _program("lfilter", _filters.lfilter, a=_Role.ARRAY, x=_Role.ARRAY)
+resample = _program("resample", _rates.resample)
 
 # Activations
 relu = _elementwise("relu", _activations.relu)

@@ -32,6 +32,7 @@ class Definition:
         self.is_elementwise = Role.OUT in roles.values()
         own = inspect.signature(function).parameters.values()
         self._keyword_only = {x.name for x in own if x.kind == x.KEYWORD_ONLY}
+        self._floats = {x.name for x in own if x.annotation is float}
         self.defaults = {x.name: x.default for x in own if x.default is not _EMPTY}
         self.defaults |= {"out": None} if self.is_elementwise else {}
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -66,7 +67,8 @@ class Definition:
         elif argument is None and role is not Role.OPTION and default is not None:
             raise TypeError(f"expected a value for {name!r}, got None")
         elif role is Role.OPTION and name != "dtype":
-            expected = type(default) if isinstance(default, str | float) else int
+            number = float if name in self._floats else int
+            expected = type(default) if isinstance(default, str | float) else number
             if not isinstance(argument, expected | int | np.integer | None):
                 raise TypeError(f"expected {expected.__name__} for {name!r}, got {argument!r}")
 
