@@ -67,11 +67,6 @@ def scale_by_traced(x: Traced, fraction: Traced, exponent: Traced) -> Traced:
     return where(count == 0, y, (y + ((1 << count) >> 1) + (y >> 63)) >> count)
 
 
-def rescale(x: Traced, factor: ArrayLike) -> Traced:
-    """A 32-bit integer times `factor`, which may differ along the last axis."""
-    return scale_by(x, *split_factor(factor))
-
-
 def rescale_wide(x: Traced, factor: ArrayLike) -> Traced:
     """A 48-bit integer times `factor`, which keeps 16 bits."""
     fraction, exponent = split_factor(factor)

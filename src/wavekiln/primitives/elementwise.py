@@ -9,6 +9,8 @@ import numpy as np
 from wavekiln.ir import Array, DType, Primitive, TensorType
 from wavekiln.symbolic import Shape
 
+FIXED_POINT = ""  # These take int32 alone, and only the operands that their reference names.
+
 
 @dataclass(frozen=True)
 class Function:
@@ -16,6 +18,9 @@ class Function:
     kinds: str  # of the dtypes that it takes, as NumPy spells them
     reference: Callable[..., Array]
     compares: bool = False
+
+    def takes(self, dtype: DType) -> bool:
+        return dtype == np.int32 if self.kinds == FIXED_POINT else dtype.kind in self.kinds
 
 
 def _divide(a: Array, b: Array) -> Array:
@@ -33,6 +38,21 @@ def _power(base: Array, exponent: Array) -> Array:
 
 def _sigmoid(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x.astype(np.float64))))
+
+
+def _times_fraction(x: Array, fraction: Array) -> Array:
+    """The fraction has 31 binary places, and is at least a half. Ties round up."""
+    return np.asarray((x.astype(np.int64) * fraction + 2**30) >> 31)
+
+
+def _shift_down(x: Array, count: Array) -> Array:
+    """The count is from 0 to 31."""
+    return np.asarray(x >> count)
+
+
+def _ones_complement(x: Array) -> Array:
+    """Negative numbers lose one, after which a tie that rounds up rounds away from zero."""
+    return np.asarray(x + (x >> 31))
 
 
 FUNCTIONS = {
@@ -57,6 +77,9 @@ FUNCTIONS = {
     "not": Function(1, "biu", np.invert),
     "shl": Function(2, "iu", np.left_shift),
     "shr": Function(2, "iu", np.right_shift),
+    "times_fraction": Function(2, FIXED_POINT, _times_fraction),
+    "shift_down": Function(2, FIXED_POINT, _shift_down),
+    "ones_complement": Function(1, FIXED_POINT, _ones_complement),
     "where": Function(3, "biuf", np.where),
     "floor": Function(1, "f", np.floor),
     "ceil": Function(1, "f", np.ceil),
@@ -94,7 +117,7 @@ class Elementwise(Primitive):
         expected = [dtype] * function.arity
         if self.function == "where":
             expected[0] = np.dtype(bool)
-        suits = [x.dtype for x in inputs] == expected and dtype.kind in function.kinds
+        suits = [x.dtype for x in inputs] == expected and function.takes(dtype)
         self.expect(suits, f"{self.function} does not take these types", *inputs)
         result = np.dtype(bool) if function.compares else dtype
         return (TensorType(result, common_shape(self, *inputs)),)

@@ -26,6 +26,8 @@ def _cheaper(value: Expression) -> Expression:
     if value.op is not Op.APPLY or len(value.operands) != 2:
         return value
     function, kind, (left, right) = value.detail, value.type, value.operands
+    if function == "shift_down" and right.op is Op.SPLAT and right.operands[0].op is Op.LITERAL:
+        return call("i_shift_down_by", kind, left, right.operands[0])
     if function == "eq" and left == right and left.type.dtype.kind == "f":
         return apply("is_number", kind, left)
     for first, second in ((left, right), (right, left)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from wavekiln.codegen import syntax
 from wavekiln.ir import DType
-from wavekiln.schedule.program.formulas import Literal
+from wavekiln.schedule.program.formulas import FIXED_POINT_FUNCTIONS, Literal
 
 _FLOAT_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 _WRAPPING_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
@@ -66,6 +66,8 @@ def scalar_call(function: str, dtype: DType, operands: Sequence[str]) -> str:
         )
     if dtype.kind == "b" and function in _BOOL_SPELLINGS:
         return _BOOL_SPELLINGS[function].format(*operands)
+    if function in FIXED_POINT_FUNCTIONS:
+        return f"i32_{function}({', '.join(operands)})"
     call = f"{'u64' if dtype.kind == 'u' else 'i64'}_{function}({', '.join(operands)})"
     if function in ("eq", "lt", "le"):
         return call

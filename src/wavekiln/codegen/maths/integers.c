@@ -46,6 +46,20 @@ WK_CALL uint64_t u64_pow(uint64_t base, uint64_t exponent) {
     return result;
 }
 
+/* The fraction has 31 binary places, and is at least a half. Ties round up. */
+WK_INLINE int32_t i32_times_fraction(int32_t x, int32_t fraction) {
+    return (int32_t)(uint32_t)((uint64_t)((int64_t)x * fraction + (1 << 30)) >> 31);
+}
+/* The count is from 0 to 31. */
+WK_INLINE int32_t i32_shift_down(int32_t x, int32_t count) {
+#if WK_GNU
+    return x >> count;
+#else
+    return x < 0 ? ~(~x >> count) : x >> count;
+#endif
+}
+WK_INLINE int32_t i32_ones_complement(int32_t x) { return (int32_t)((uint32_t)x - ((uint32_t)x >> 31)); }
+
 /* Truncated, as 64 bits that the caller narrows. NaN and overflow give zero. */
 WK_INLINE uint64_t f64_truncated(double x) {
     if (x >= 0) return x < 18446744073709551616.0 ? (uint64_t)x : 0;

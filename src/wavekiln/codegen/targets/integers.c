@@ -64,6 +64,39 @@ WK_VECTOR vint i_mul(vint a, vint b) {
 
 WK_VECTOR vint i_sub(vint a, vint b) { return i_add(a, i_mul(b, i_splat(-1))); }
 
+WK_VECTOR vint i_max(vint a, vint b) {
+    int32_t x[WK_LANES], y[WK_LANES];
+    i_store(x, a), i_store(y, b);
+    for (int i = 0; i < WK_LANES; i++) x[i] = x[i] > y[i] ? x[i] : y[i];
+    return i_load(x);
+}
+
+WK_VECTOR vint i_min(vint a, vint b) {
+    int32_t x[WK_LANES], y[WK_LANES];
+    i_store(x, a), i_store(y, b);
+    for (int i = 0; i < WK_LANES; i++) x[i] = x[i] < y[i] ? x[i] : y[i];
+    return i_load(x);
+}
+
+WK_VECTOR vint i_times_fraction(vint a, vint b) {
+    int32_t x[WK_LANES], y[WK_LANES];
+    i_store(x, a), i_store(y, b);
+    for (int i = 0; i < WK_LANES; i++) x[i] = i32_times_fraction(x[i], y[i]);
+    return i_load(x);
+}
+
+WK_VECTOR vint i_shift_down(vint a, vint b) {
+    int32_t x[WK_LANES], y[WK_LANES];
+    i_store(x, a), i_store(y, b);
+    for (int i = 0; i < WK_LANES; i++) x[i] = i32_shift_down(x[i], y[i]);
+    return i_load(x);
+}
+
+/* The same, by a count that is a constant. */
+WK_VECTOR vint i_shift_down_by(vint v, int count) { return i_shift_down(v, i_splat(count)); }
+
+WK_VECTOR vint i_ones_complement(vint v) { return i_add(v, i_shift_down_by(v, 31)); }
+
 WK_VECTOR vfloat v_from_integers(vint v) {
     int32_t whole[WK_LANES];
     float lanes[WK_LANES];

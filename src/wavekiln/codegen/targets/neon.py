@@ -87,6 +87,10 @@ _OPERATIONS = {
     "i_add": "vreinterpretq_s32_u32(vaddq_u32(vreinterpretq_u32_s32(a), vreinterpretq_u32_s32(b)))",
     "i_sub": "vreinterpretq_s32_u32(vsubq_u32(vreinterpretq_u32_s32(a), vreinterpretq_u32_s32(b)))",
     "i_mul": "vreinterpretq_s32_u32(vmulq_u32(vreinterpretq_u32_s32(a), vreinterpretq_u32_s32(b)))",
+    "i_max": "vmaxq_s32(a, b)",
+    "i_min": "vminq_s32(a, b)",
+    "i_times_fraction": "vqrdmulhq_s32(a, b)",
+    "i_shift_down": "vshlq_s32(a, vnegq_s32(b))",
     "v_from_integers": "vcvtq_f32_s32(v)",
     "i_truncate": """
     uint32x4_t fits = vcaltq_f32(v, v_splat(0x1p31f));

@@ -79,6 +79,21 @@ _OPERATIONS = {
     "i_add": "wasm_i32x4_add(a, b)",
     "i_sub": "wasm_i32x4_sub(a, b)",
     "i_mul": "wasm_i32x4_mul(a, b)",
+    "i_max": "wasm_i32x4_max(a, b)",
+    "i_min": "wasm_i32x4_min(a, b)",
+    "i_times_fraction": """
+    const v128_t half = wasm_i64x2_splat(1 << 30);
+    v128_t low = wasm_i64x2_add(wasm_i64x2_extmul_low_i32x4(a, b), half);
+    v128_t high = wasm_i64x2_add(wasm_i64x2_extmul_high_i32x4(a, b), half);
+    return wasm_i32x4_shuffle(wasm_i64x2_shl(low, 1), wasm_i64x2_shl(high, 1), 1, 3, 5, 7);""",
+    # All lanes of a shift share one count, so this goes by the count's bits.
+    "i_shift_down": """
+    for (uint32_t bit = 0; bit < 5; bit++) {
+        v128_t is_set = wasm_i32x4_shr(wasm_i32x4_shl(b, 31 - bit), 31);
+        a = v_where(is_set, wasm_i32x4_shr(a, 1u << bit), a);
+    }
+    return a;""",
+    "i_shift_down_by": "wasm_i32x4_shr(v, (uint32_t)count)",
     "v_from_integers": "wasm_f32x4_convert_i32x4(v)",
     "i_truncate": "wasm_v128_and(wasm_i32x4_trunc_sat_f32x4(v), v_lt(v_abs(v), v_splat(0x1p31f)))",
     "vquads": "typedef struct { v128_t even, odd; } vquads;",

@@ -28,6 +28,11 @@ def integer_operations(bits: int, lane: str = "uint32_t") -> dict[str, str]:
     load_bytes = "_mm_loadl_epi64" if bits == 256 else "_mm_loadu_si128"
     lane_bytes = f"{load_bytes}((const __m128i *)(const void *)p)"
     a, b, v = (f"({vector}){name}" for name in "abv")
+    blend = (
+        "_mm256_blend_epi32(even, odd, 0xAA)"
+        if bits == 256
+        else "_mm512_mask_blend_epi32(0xAAAA, even, odd)"
+    )
     return {
         "vint": f"typedef WK_LANES_OF({lane}, {vector}) vint;",
         "i_load": f"(vint){mm}_loadu_si{bits}((const {vector} *)(const void *)p)",
@@ -40,6 +45,18 @@ def integer_operations(bits: int, lane: str = "uint32_t") -> dict[str, str]:
         "i_add": f"(vint){mm}_add_epi32({a}, {b})",
         "i_sub": f"(vint){mm}_sub_epi32({a}, {b})",
         "i_mul": f"(vint){mm}_mullo_epi32({a}, {b})",
+        "i_max": f"(vint){mm}_max_epi32({a}, {b})",
+        "i_min": f"(vint){mm}_min_epi32({a}, {b})",
+        "i_times_fraction": f"""
+    const {vector} half = {mm}_srli_epi64({mm}_set1_epi32(1 << 30), 32);
+    {vector} even = {mm}_mul_epi32({a}, {b});
+    {vector} odd = {mm}_mul_epi32({mm}_srli_epi64({a}, 32), {mm}_srli_epi64({b}, 32));
+    even = {mm}_srli_epi64({mm}_add_epi64(even, half), 31);
+    odd = {mm}_add_epi64(odd, half);
+    odd = {mm}_add_epi64(odd, odd);
+    return (vint){blend};""",
+        "i_shift_down": f"(vint){mm}_srav_epi32({a}, {b})",
+        "i_shift_down_by": f"(vint){mm}_srai_epi32({v}, (uint8_t)count)",
         "v_from_integers": f"{mm}_cvtepi32_ps({v})",
         "i_truncate": f"(vint){mm}_cvttps_epi32(v)",
         # As pairs of 16 bits, because the instruction that multiplies bytes saturates.

@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wavekiln.errors import ModelError, UnsupportedError
 from wavekiln.frontends.tflite.tensors import Grid
 from wavekiln.operators.arithmetic import clip, floor, tanh, where
 from wavekiln.operators.fixed_point import round_away
+from wavekiln.operators.rescaling import rescale
 from wavekiln.operators.traced import Traced
 
 NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
@@ -50,6 +52,19 @@ def coded(steps: Traced, result: Grid, activation: int = NONE) -> Traced:
     """The codes that lie so many steps from the zero point of `result`."""
     codes = steps + result.zero if result.zero else steps
     return clamped(codes, result, activation_range(activation))
+
+
+def recoded(
+    x: Traced,
+    factor: ArrayLike,
+    result: Grid,
+    activation: int = NONE,
+    scaled: Callable[[Traced, ArrayLike, int, bool], Traced] = rescale,
+) -> Traced:
+    """The codes that lie `x * factor` steps from the zero point of `result`."""
+    bounds = activation_range(activation)
+    is_rectified = bounds[0] == 0 or result.zero == np.iinfo(result.dtype).min
+    return clamped(scaled(x, factor, result.zero, is_rectified), result, bounds)
 
 
 def nearest(x: Traced) -> Traced:

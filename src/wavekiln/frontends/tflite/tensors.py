@@ -83,7 +83,7 @@ class Tensor(Grid):
     def shape(self) -> Shape:
         return self.data.shape
 
-    def centered(self, dtype: type = np.int64) -> Traced:
+    def centered(self, dtype: type = np.int32) -> Traced:
         """The codes less their zero point."""
         wide = self.data.astype(dtype)
         return wide - self.zero if self.zero else wide

@@ -7,7 +7,7 @@ from functools import partial
 
 from wavekiln.ir import Graph
 from wavekiln.primitives import History
-from wavekiln.schedule.algorithms.byte_products import match_byte_product
+from wavekiln.schedule.algorithms.byte_products import match_byte_product, match_second_offset
 from wavekiln.schedule.algorithms.linear_chains import match_linear_chain
 from wavekiln.schedule.algorithms.matching import replace_matches
 from wavekiln.schedule.algorithms.reciprocals import match_division
@@ -19,6 +19,7 @@ from wavekiln.schedule.settings import Settings
 
 def choose_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Graph:
     graph = replace_matches(graph, partial(match_byte_product, machine=machine))
+    graph = replace_matches(graph, match_second_offset)
     graph = replace_matches(graph, match_requantisation)
     # The next two make new weights, which have no zero blocks, depend on the inputs' shapes and
     # may not fit in half precision.

@@ -19,7 +19,13 @@ from wavekiln.operators.traced import Traced, apply, constant
 from wavekiln.primitives import Cast, Elementwise, Pad, View
 from wavekiln.primitives.known import known_value
 from wavekiln.primitives.reduction import WideningContract
-from wavekiln.schedule.algorithms.matching import Counterpart, Labelled, Replacement, WeightProduct
+from wavekiln.schedule.algorithms.matching import (
+    Counterpart,
+    Labelled,
+    Replacement,
+    WeightProduct,
+    is_private,
+)
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.formulas import BYTES, FLOAT32, INT32
 from wavekiln.symbolic import product, with_dim
@@ -83,6 +89,19 @@ def match_byte_product(node: Node, graph: Graph, machine: Machine) -> Replacemen
     whole = _ByteProduct(layer, data, weights, np.dtype(machine.byte_type), has_floats)
     is_per_output = all(map(whole.is_per_output, weights.parameters))
     return whole.result if is_per_output and 1 < whole.terms < MOST_TERMS[INT32] else None
+
+
+def match_second_offset(node: Node, graph: Graph) -> Replacement | None:
+    """A bias joins the part of a sum that is known in advance."""
+    if node.primitive != Elementwise("add") or node.outputs[0].dtype != INT32:
+        return None
+    inner, bias = node.inputs
+    if inner.primitive != Elementwise("add") or not is_private(inner, graph):
+        return None
+    total, offset = inner.node.inputs
+    if not (isinstance(total.primitive, WideningContract) and offset.node.is_static):
+        return None
+    return (lambda new: new(total) + (new(offset) + new(bias))) if bias.node.is_static else None
 
 
 class _ByteProduct:

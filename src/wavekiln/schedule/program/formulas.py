@@ -23,10 +23,12 @@ COSTLY_FUNCTIONS = {"div", "sqrt", "exp", "log", "tanh", "sigmoid", "erf", "sin"
                     "log1p"}  # fmt: skip
 VECTOR_FUNCTIONS = {"add", "sub", "mul", "neg", "abs", "max", "min", "floor", "ceil", "rint",
                     "eq", "lt", "le", "where", *COSTLY_FUNCTIONS}  # fmt: skip
+FIXED_POINT_FUNCTIONS = {"times_fraction", "shift_down", "ones_complement"}
 _VECTOR_FUNCTIONS: dict[DType, set[str]] = {
     FLOAT32: VECTOR_FUNCTIONS,
     BOOL: {"and", "or", "xor", "not"},
-    INT32: {"add", "sub", "mul"},
+    INT32: {"add", "sub", "mul", "max", "min", *FIXED_POINT_FUNCTIONS},
+    **{dtype: {"max", "min"} for dtype in BYTES},
 }
 # By the result's type.
 _VECTOR_CASTS: dict[DType, tuple[DType, ...]] = {

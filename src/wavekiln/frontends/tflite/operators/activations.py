@@ -18,8 +18,9 @@ from wavekiln.frontends.tflite.registry import BYTES, QUANTIZED, REAL, operator
 from wavekiln.frontends.tflite.tables import look_up, tabulated
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.operators import activations, arithmetic
-from wavekiln.operators.arithmetic import clip, minimum, where
-from wavekiln.operators.fixed_point import multiply, rescale, saturated, shift_right, split_factor
+from wavekiln.operators.arithmetic import clip, maximum, minimum, where
+from wavekiln.operators.fixed_point import multiply, saturated, shift_right, split_factor
+from wavekiln.operators.rescaling import rescale
 from wavekiln.operators.traced import Traced, elementwise
 
 
@@ -28,7 +29,7 @@ def _rectifier(bounds: Range) -> Callable[..., Traced]:
         check_types(x, result)
         if x.is_real:
             return clip(x.data, *bounds)
-        return clamped(rescale(x.centered(), x.scale / result.scale) + result.zero, result, bounds)
+        return clamped(rescale(x.centered(), x.scale / result.scale, result.zero), result, bounds)
 
     return relu
 
@@ -45,9 +46,9 @@ def leaky_relu(x: Tensor, *, alpha: float = 0, result: Grid) -> Traced:
     if x.is_real:
         return activations.leaky_relu(x.data, alpha)
     steps = x.centered()
-    below = rescale(steps, x.scale * abs(alpha) / result.scale)
-    above = rescale(steps, x.scale / result.scale)
-    return coded(where(steps < 0, -below if alpha < 0 else below, above), result)
+    below = rescale(minimum(steps, 0), x.scale * abs(alpha) / result.scale)
+    above = rescale(maximum(steps, 0), x.scale / result.scale)
+    return coded(above - below if alpha < 0 else above + below, result)
 
 
 @operator("PRELU", BYTES)
@@ -56,8 +57,8 @@ def prelu(x: Tensor, slope: Tensor, *, result: Grid) -> Traced:
     if x.is_real:
         return activations.leaky_relu(x.data, slope.data)
     steps = x.centered()
-    below = rescale(steps * slope.centered(), x.scale * slope.scale / result.scale)
-    return coded(where(steps < 0, below, rescale(steps, x.scale / result.scale)), result)
+    below = rescale(minimum(steps, 0) * slope.centered(), x.scale * slope.scale / result.scale)
+    return coded(below + rescale(maximum(steps, 0), x.scale / result.scale), result)
 
 
 @operator("HARD_SWISH", BYTES)
@@ -69,7 +70,7 @@ def hard_swish(x: Tensor, *, result: Grid) -> Traced:
     check_types(x, result)
     if x.is_real:
         return activations.hard_swish(x.data)
-    fine, scale = x.centered() << 7, x.single_scale / 128
+    fine, scale = x.centered(np.int64) << 7, x.single_scale / 128
     fraction, exponent = short(scale / np.float32(3 / 32768))
     if exponent > 0:
         ramp = saturated(multiply(fraction, saturated(fine << (exponent - 1), 16), 16) << 1, 16)

@@ -12,6 +12,7 @@ from wavekiln.frontends.tflite.codes import (
     check_types,
     coded,
     exponent_of,
+    recoded,
 )
 from wavekiln.frontends.tflite.registry import NUMBERS, PLAIN, QUANTIZED, REAL, operator
 from wavekiln.frontends.tflite.tables import folded, look_up
@@ -19,12 +20,12 @@ from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.operators import arithmetic
 from wavekiln.operators.fixed_point import (
     inverse_root,
-    rescale,
     scale_by,
     scale_by_traced,
     shift_right,
     split_factor,
 )
+from wavekiln.operators.rescaling import rescale
 from wavekiln.operators.traced import Traced, constant, elementwise
 
 Binary = Callable[[Traced, Traced], Traced]
@@ -33,7 +34,7 @@ Binary = Callable[[Traced, Traced], Traced]
 def _on_one_grid(a: Tensor, b: Tensor, shift: int) -> tuple[Traced, Traced, float]:
     """Both in steps of the returned scale over `2 ** shift`."""
     scale = 2 * max(a.scale, b.scale)
-    left, right = (rescale(x.centered() << shift, x.scale / scale) for x in (a, b))
+    left, right = (rescale(x.centered() * 2**shift, x.scale / scale) for x in (a, b))
     return left, right, scale
 
 
@@ -56,14 +57,14 @@ def _additive(function: Binary) -> Callable[..., Traced]:
             if max(powers[:2]) != powers[2]:
                 raise UnsupportedError("of scales that are powers of two, one must be the result's")
             left, right = (
-                shift_right(x.centered(), min(powers[2] - power, 31))
+                shift_right(x.centered(np.int64), min(powers[2] - power, 31))
                 for x, power in zip((a, b), powers, strict=False)
             )
             return coded(function(left, right), result, fused_activation_function)
         shift = 15 if is_wide else 20
         left, right, scale = _on_one_grid(a, b, shift)
-        steps = rescale(function(left, right), scale / (2**shift * result.scale))
-        return coded(steps, result, fused_activation_function)
+        factor = scale / (2**shift * result.scale)
+        return recoded(function(left, right), factor, result, fused_activation_function)
 
     return add
 
@@ -77,8 +78,8 @@ def mul(a: Tensor, b: Tensor, *, fused_activation_function: int = 0, result: Gri
     check_types(a, b, result)
     if not result.is_coded:
         return activated(a.data * b.data, fused_activation_function)
-    steps = rescale(a.centered() * b.centered(), a.scale * b.scale / result.scale)
-    return coded(steps, result, fused_activation_function)
+    factor = a.scale * b.scale / result.scale
+    return recoded(a.centered() * b.centered(), factor, result, fused_activation_function)
 
 
 @operator("DIV", (*REAL, "int32"))
@@ -95,7 +96,7 @@ def squared_difference(a: Tensor, b: Tensor, *, result: Grid) -> Traced:
         return difference * difference
     left, right, scale = _on_one_grid(a, b, 7)
     difference = left - right
-    return coded(rescale(difference * difference, scale**2 / (2**14 * result.scale)), result)
+    return recoded(difference * difference, scale**2 / (2**14 * result.scale), result)
 
 
 @operator("ABS", (*REAL, "int8", "int16", "int32"))
@@ -103,7 +104,7 @@ def absolute(x: Tensor, *, result: Grid) -> Traced:
     check_types(x, result)
     if not x.is_coded:
         return abs(x.data)
-    return coded(rescale(abs(x.centered()), x.scale / result.scale), result)
+    return recoded(abs(x.centered()), x.scale / result.scale, result)
 
 
 @operator("RSQRT", (*REAL, "int8"))

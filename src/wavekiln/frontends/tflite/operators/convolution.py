@@ -12,14 +12,15 @@ from wavekiln.frontends.tflite.codes import (
     check_types,
     clamped,
     coded,
+    recoded,
 )
-from wavekiln.frontends.tflite.layers import Layer
 from wavekiln.frontends.tflite.registry import QUANTIZED, REAL, operator
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
+from wavekiln.frontends.tflite.weighted_sums import Product, WeightedSum
 from wavekiln.operators import pooling
 from wavekiln.operators.arithmetic import sqrt, where
 from wavekiln.operators.convolution import conv
-from wavekiln.operators.fixed_point import rescale, rescale_wide
+from wavekiln.operators.fixed_point import rescale_wide
 from wavekiln.operators.reductions import reduce
 from wavekiln.operators.shapes import full
 from wavekiln.operators.sizes import to_dims
@@ -51,28 +52,31 @@ def _pads(
 
 def _convolver(
     order: Sequence[int], padding: int, strides: Sequence[int], dilations: Sequence[int]
-) -> Callable[[Traced, Traced], Traced]:
+) -> Product:
     """`order` turns the weights into [outputs, inputs per group, height, width]."""
 
-    def product(x: Traced, weights: Traced) -> Traced:
+    def product(x: Traced, weights: Traced, bias: Traced | None) -> Traced:
         x, weights = x.transpose(FIRST), weights.transpose(order)
         pads = _pads(padding, x.shape[2:], weights.shape[2:], strides, dilations)
         groups = x.shape[1] // weights.shape[1]
         if not isinstance(groups, int):
             raise UnsupportedError("it needs a fixed number of channels")
-        y = conv(x, weights, strides=strides, dilations=dilations, pads=pads, groups=groups)
+        y = conv(x, weights, bias, strides=strides, dilations=dilations, pads=pads, groups=groups)
         return y.transpose(LAST)
 
     return product
 
 
-def _in_integers(layer: Layer, x: Tensor, result: Grid, activation: int, bias_type: int) -> Traced:
+def _in_integers(
+    layer: WeightedSum, x: Tensor, result: Grid, activation: int, bias_type: int
+) -> Traced:
     sums, factors = layer.sums(x), layer.factors(x, result)
     if x.dtype != np.uint8 and layer.weights.zero:
         raise ModelError("its int8 weights must have a zero point of 0")
     is_narrow = layer.bias.dtype == np.int32 if layer.bias else bias_type == INT32
-    scaled = rescale_wide if x.dtype == np.int16 and not is_narrow else rescale
-    return coded(scaled(sums, factors), result, activation)
+    if x.dtype == np.int16 and not is_narrow:
+        return coded(rescale_wide(sums, factors), result, activation)
+    return recoded(sums, factors, result, activation)
 
 
 @operator("CONV_2D", QUANTIZED)
@@ -91,7 +95,7 @@ def conv_2d(
     result: Grid,
 ) -> Traced:
     strides, dilations = (stride_h, stride_w), (dilation_h_factor, dilation_w_factor)
-    layer = Layer(weights, bias, _convolver(FIRST, padding, strides, dilations))
+    layer = WeightedSum(weights, bias, _convolver(FIRST, padding, strides, dilations))
     if not x.is_real:
         return _in_integers(layer, x, result, fused_activation_function, quantized_bias_type)
     is_asymmetric = len(set(weights.declaration.scales)) > 1 or x.shape[3] != weights.shape[3]
@@ -116,7 +120,7 @@ def depthwise_conv_2d(
     if weights.shape[0] != 1:
         raise ModelError(f"depthwise weights cannot have the shape {weights.shape}")
     strides, dilations = (stride_h, stride_w), (dilation_h_factor, dilation_w_factor)
-    layer = Layer(weights, bias, _convolver((3, 0, 1, 2), padding, strides, dilations), 3)
+    layer = WeightedSum(weights, bias, _convolver((3, 0, 1, 2), padding, strides, dilations), 3)
     if x.is_real:
         return activated(layer.real(x.data, is_asymmetric=True), fused_activation_function)
     return _in_integers(layer, x, result, fused_activation_function, 0)
@@ -147,11 +151,11 @@ def transpose_conv(
         )
     ]
 
-    def product(x: Traced, weights: Traced) -> Traced:
+    def product(x: Traced, weights: Traced, bias: Traced | None) -> Traced:
         x, weights = x.transpose(FIRST), weights.transpose(3, 0, 1, 2)
-        return conv_transpose(x, weights, strides=strides, crops=crops).transpose(LAST)
+        return conv_transpose(x, weights, bias, strides=strides, crops=crops).transpose(LAST)
 
-    layer = Layer(weights, bias, product)
+    layer = WeightedSum(weights, bias, product)
     if not x.is_real:
         return _in_integers(layer, x, result, fused_activation_function, quantized_bias_type)
     check_types(x, weights)

@@ -10,6 +10,7 @@ from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.operators import fixed_point, normalization
 from wavekiln.operators.arithmetic import clip, maximum, minimum, sqrt
 from wavekiln.operators.reductions import reduce
+from wavekiln.operators.rescaling import rescale
 from wavekiln.operators.traced import Traced, constant
 
 # LiteRT's softmax has so many bits before the point in its exponents, and in their sum.
@@ -55,7 +56,7 @@ def _wide_softmax(gap: Traced, scale: float) -> Traced:
     step, unit = 10 / 65535, 2 / 65535
     exp = wide_table(np.exp, step, 32767, unit)
     reciprocal = wide_table(lambda x: 1 / (1 + x), unit / 2, -32768, unit)
-    exponents = fixed_point.rescale(-gap, scale / step) + 32767
+    exponents = rescale(-gap, scale / step, 32767)
     powers = interpolated(exp, fixed_point.saturated(exponents, 16)).astype(np.int64)
     total, headroom = fixed_point.normalized(reduce("add", powers, -1, keepdims=True))
     mantissa = fixed_point.saturated(((total + 2**14) >> 15) - 3 * 2**15, 16)

@@ -3,11 +3,12 @@
 import numpy as np
 
 from wavekiln.errors import UnsupportedError
-from wavekiln.frontends.tflite.codes import activated, check_symmetric, check_types, coded
-from wavekiln.frontends.tflite.layers import Layer
+from wavekiln.frontends.tflite.codes import activated, check_symmetric, check_types, coded, recoded
 from wavekiln.frontends.tflite.registry import QUANTIZED, REAL, operator
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
-from wavekiln.operators.fixed_point import LARGEST_ROUNDED, rescale, rescale_wide, round_product
+from wavekiln.frontends.tflite.weighted_sums import WeightedSum
+from wavekiln.operators.fixed_point import LARGEST_ROUNDED, rescale_wide, round_product
+from wavekiln.operators.rescaling import rescale_once
 from wavekiln.operators.shapes import moveaxis
 from wavekiln.operators.traced import Traced
 
@@ -24,7 +25,7 @@ def fully_connected(
     quantized_bias_type: int = 0,  # The bias says the same.
     result: Grid,
 ) -> Traced:
-    layer, (outputs, inputs) = Layer(weights, bias), weights.shape
+    layer, (outputs, inputs) = WeightedSum(weights, bias), weights.shape
     rows = Tensor(x.declaration, x.data.reshape(-1, inputs))
     if x.is_real:
         y = activated(layer.real(rows.data, asymmetric_quantize_inputs), fused_activation_function)
@@ -34,7 +35,10 @@ def fully_connected(
             largest_bias = np.abs(bias.constant().astype(float)).max() if bias else 0
             if layer.terms * 2**22 + largest_bias >= LARGEST_ROUNDED:
                 raise UnsupportedError("its sums could need more than 36 bits")
-        y = coded(round_product(sums, factors), result, fused_activation_function)
+        if result.dtype == np.int16:
+            y = coded(round_product(sums, factors), result, fused_activation_function)
+        else:
+            y = recoded(sums, factors, result, fused_activation_function, rescale_once)
     return y.reshape(*x.shape[:-1], outputs) if keep_num_dims else y
 
 
@@ -58,6 +62,7 @@ def batch_matmul(
     if result.is_real:
         return product(a.data, b.data)
     check_symmetric(a, b, result)
-    dtype, scaled = (np.int32, rescale) if a.dtype == np.int8 else (np.int64, rescale_wide)
     factor = a.scale * b.scale / result.scale
-    return coded(scaled(product(a.centered(dtype), b.centered(dtype)), factor), result)
+    if a.dtype == np.int8:
+        return recoded(product(a.centered(), b.centered()), factor, result)
+    return coded(rescale_wide(product(a.centered(np.int64), b.centered(np.int64)), factor), result)

@@ -3,10 +3,9 @@
 import numpy as np
 
 from wavekiln.errors import ModelError, UnsupportedError
-from wavekiln.frontends.tflite.codes import coded, nearest
+from wavekiln.frontends.tflite.codes import coded, nearest, recoded
 from wavekiln.frontends.tflite.registry import operator
 from wavekiln.frontends.tflite.tensors import CODES, Grid, Tensor
-from wavekiln.operators.fixed_point import rescale
 from wavekiln.operators.quantization import centered
 from wavekiln.operators.traced import Traced, constant, parameter
 
@@ -18,7 +17,7 @@ def quantize(x: Tensor, *, result: Grid) -> Traced:
         return coded(nearest(x.data / result.scale), result)
     if not x.is_coded and x.dtype != np.int32:
         raise UnsupportedError(f"it cannot turn {x.dtype} into {result.dtype}")
-    return coded(rescale(x.centered(), x.scale / result.scale), result)
+    return recoded(x.centered(), x.scale / result.scale, result)
 
 
 @operator("DEQUANTIZE", (*CODES, "int4", "float16"), typed_input=0)

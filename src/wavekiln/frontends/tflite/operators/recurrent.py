@@ -14,15 +14,16 @@ from wavekiln.frontends.tflite.codes import (
     coded,
     exponent_of,
 )
-from wavekiln.frontends.tflite.layers import Layer
 from wavekiln.frontends.tflite.registry import REAL, Site, operator
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
+from wavekiln.frontends.tflite.weighted_sums import WeightedSum
 from wavekiln.operators import fixed_point
 from wavekiln.operators.arithmetic import clip, sigmoid
 from wavekiln.operators.control import Tensors, scan
-from wavekiln.operators.fixed_point import rescale, saturated, shift_right
+from wavekiln.operators.fixed_point import saturated, shift_right
 from wavekiln.operators.normalization import standardize
 from wavekiln.operators.reductions import reduce
+from wavekiln.operators.rescaling import rescale
 from wavekiln.operators.shapes import concatenate, moveaxis
 from wavekiln.operators.traced import Traced
 
@@ -84,10 +85,10 @@ def rnn(
     activation = cell_activation(fused_activation_function)
 
     def project(rows: Tensor) -> Tensors:
-        return [Layer(weights, bias).real(rows.data, asymmetric_quantize_inputs)]
+        return [WeightedSum(weights, bias).real(rows.data, asymmetric_quantize_inputs)]
 
     def advance(frame: Tensors, state: Tensors) -> Tensors:
-        recurrent = Layer(recurrence, None).real(state[0], asymmetric_quantize_inputs)
+        recurrent = WeightedSum(recurrence, None).real(state[0], asymmetric_quantize_inputs)
         return [activation(frame[0] + recurrent)]
 
     return _recur(x, project, advance, [hidden], time_major, site)
@@ -135,7 +136,7 @@ def lstm(
         raise ModelError("it lacks its state")
     check_types(x, hidden, result)
     if x.is_real:
-        narrowing = Layer(projection, projection_bias) if projection else None
+        narrowing = WeightedSum(projection, projection_bias) if projection else None
         project, advance = _real_lstm(
             gates,
             narrowing,
@@ -154,7 +155,7 @@ def lstm(
 
 def _real_lstm(
     gates: dict[str, _Gate],
-    projection: Layer | None,
+    projection: WeightedSum | None,
     activation: Callable[[Traced], Traced],
     clips: tuple[float, float],
     is_asymmetric: bool,
@@ -163,7 +164,9 @@ def _real_lstm(
         return clip(x, -bound, bound) if bound > 0 else x
 
     def project(rows: Tensor) -> Tensors:
-        layers = (Layer(gate.weights, None if gate.norm else gate.bias) for gate in gates.values())
+        layers = (
+            WeightedSum(gate.weights, None if gate.norm else gate.bias) for gate in gates.values()
+        )
         return [layer.real(rows.data, is_asymmetric) for layer in layers]
 
     def advance(frame: Tensors, state: Tensors) -> Tensors:
@@ -171,7 +174,7 @@ def _real_lstm(
 
         def total(name: str, cell: Traced) -> Traced:
             gate = gates[name]
-            y = projected[name] + Layer(gate.recurrence, None).real(hidden, is_asymmetric)
+            y = projected[name] + WeightedSum(gate.recurrence, None).real(hidden, is_asymmetric)
             if peephole := gate.peephole:
                 y += cell * _real(peephole)
             return standardize(y, -1, 1e-8) * gate.norm.data + gate.bias.data if gate.norm else y
@@ -192,18 +195,18 @@ def _integer_lstm(
     if cell.dtype != np.int16 or exponent is None or not -15 <= exponent <= -9:
         raise ModelError("its cell must be int16, with a power of two from -15 to -9 as its scale")
 
-    def part(layer: Layer, x: Tensor) -> Traced:
+    def part(layer: WeightedSum, x: Tensor) -> Traced:
         factor = layer.weights.single_scale * x.single_scale
-        return rescale(layer.sums(x), factor * 2 ** (15 - GATE_BITS))
+        return rescale(layer.sums(x), factor * 2 ** (15 - GATE_BITS)).astype(np.int64)
 
     def project(rows: Tensor) -> Tensors:
-        parts = (part(Layer(gate.weights, gate.bias), rows) for gate in gates.values())
+        parts = (part(WeightedSum(gate.weights, gate.bias), rows) for gate in gates.values())
         return [saturated(x, 16).astype(np.int16) for x in parts]
 
     def advance(frame: Tensors, state: Tensors) -> Tensors:
         past, opened = Tensor(hidden.declaration, state[0]), {}
         for (name, gate), projected in zip(gates.items(), frame, strict=True):
-            total = saturated(part(Layer(gate.recurrence, None), past) + projected, 16)
+            total = saturated(part(WeightedSum(gate.recurrence, None), past) + projected, 16)
             function = fixed_point.tanh if name == "g" else fixed_point.logistic
             opened[name] = function(total, GATE_BITS, 16)
         taken = opened["i"] if "i" in opened else 2**15 - 1 - opened["f"]
@@ -234,7 +237,7 @@ def svdf(
     site: Site,
 ) -> Traced:
     """In int8, the memory and its weights are int16."""
-    (batch, _), (filters, length), layer = x.shape, taps.shape, Layer(features, None)
+    (batch, _), (filters, length), layer = x.shape, taps.shape, WeightedSum(features, None)
     if x.is_real:
         newest = layer.real(x.data, asymmetric_quantize_inputs)
         weights = _real(taps)

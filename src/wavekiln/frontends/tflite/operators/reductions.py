@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from wavekiln.errors import UnsupportedError
-from wavekiln.frontends.tflite.codes import check_types, coded
+from wavekiln.frontends.tflite.codes import check_types, coded, recoded
 from wavekiln.frontends.tflite.registry import NUMBERS, PLAIN, operator
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.operators import reductions, sorting
 from wavekiln.operators.dims import normalize_axis
-from wavekiln.operators.fixed_point import rescale, scale_by, split_factor
+from wavekiln.operators.fixed_point import scale_by, split_factor
 from wavekiln.operators.reductions import reduce
 from wavekiln.operators.shapes import flip
 from wavekiln.operators.sizes import to_dim
@@ -48,7 +48,7 @@ def total(x: Tensor, axes: Tensor, *, keep_dims: bool = False, result: Grid) -> 
     if not x.is_coded:
         return reduce("add", x.data, _axes(x, axes), keep_dims)
     steps = reduce("add", x.centered(np.int32), _axes(x, axes), keep_dims)
-    return coded(rescale(steps, x.scale / result.scale), result)
+    return recoded(steps, x.scale / result.scale, result)
 
 
 def _reduction(function: str) -> Callable[..., Traced]:

@@ -20,14 +20,16 @@ from wavekiln.operators.traced import Traced, constant, parameter
 # Of a 16-bit code and a byte, so many products fit 32 bits.
 MOST_NARROW_TERMS = 511
 
+Product = Callable[[Traced, Traced, Traced | None], Traced]
+
 
 @dataclass(frozen=True)
-class Layer:
-    """`product` takes data and weights, and gives sums that have their channels last."""
+class WeightedSum:
+    """`product` takes data, weights and any bias, and gives sums that have their channels last."""
 
     weights: Tensor
     bias: Tensor | None
-    product: Callable[[Traced, Traced], Traced] = linear
+    product: Product = linear
     channel_axis: int = 0  # of the weights
 
     def __post_init__(self) -> None:
@@ -49,11 +51,11 @@ class Layer:
         if x.dtype != np.float32 or self.weights.dtype not in (np.float32, np.int8):
             raise UnsupportedError(f"it mixes {x.dtype} with weights of {self.weights.dtype}")
         if self.weights.is_real:
-            total = self.product(x, self.weights.data)
+            total = self.product(x, self.weights.data, None)
         else:
             steps, scale = _asymmetric(x) if is_asymmetric else _symmetric(x)
             scales = parameter(self.weights.channel_scales(self.channel_axis).reshape(-1))
-            sums = self.product(steps, self.weights.data.astype(np.int32))
+            sums = self.product(steps, self.weights.data.astype(np.int32), None)
             total = sums.astype(np.float32) * (scale * scales)
         if self.bias and self.bias.dtype != np.float32:
             raise UnsupportedError(f"it mixes float32 with a bias of {self.bias.dtype}")
@@ -68,8 +70,8 @@ class Layer:
         check_symmetric(x)
         is_wide = x.dtype == np.int16
         dtype = np.int64 if is_wide and self.terms > MOST_NARROW_TERMS else np.int32
-        total = self.product(x.centered(dtype), self.weights.centered(dtype))
-        return total + self.bias.data.reshape(-1) if self.bias else total
+        bias = self.bias.data.reshape(-1) if self.bias else None
+        return self.product(x.centered(dtype), self.weights.centered(dtype), bias)
 
     def factors(self, x: Grid, result: Grid) -> Array:
         """From the steps of the sums to those of the result."""
