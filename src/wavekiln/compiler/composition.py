@@ -10,9 +10,9 @@ from wavekiln.compiler.sources import import_usual_case, is_sound_model
 from wavekiln.errors import InputError
 from wavekiln.frontends.framing import Framing
 from wavekiln.frontends.request import DeclaredDim, Request
-from wavekiln.ir import Graph, Input, Network, Primitive, Trace, Value, current_trace
+from wavekiln.ir import Network, current_trace
 from wavekiln.ir.interface import TIME
-from wavekiln.ir.rewrite import inline, map_regions
+from wavekiln.ir.rewrite import inline, substituting
 from wavekiln.operators.traced import Traced, lift
 from wavekiln.symbolic import Dim, Shape, substitute
 
@@ -127,32 +127,13 @@ def _inlined(network: Network, arguments: Mapping[str, Traced]) -> tuple[Traced,
     given = list(zip(arguments.items(), graph.inputs, strict=True))
     lengths = [x.shape[0] for (_, x), own in given if x.ndim and own.shape[:1] == (TIME.dim,)]
     # A model of sound is imported for a signal of any length.
-    resized = _Resizer(lengths[0] if network.time_axis is not None and lengths else TIME.dim)
+    resized = {TIME: lengths[0]} if network.time_axis is not None and lengths else {}
     operands = []
     for (name, argument), own in given:
-        shape = tuple(map(resized.dim, own.shape))
+        shape = tuple(substitute(dim, resized) for dim in own.shape)
         if argument.shape != shape:
             raise InputError(f"{name!r} needs the shape {shape}, not {argument.shape}")
         if argument.dtype.kind == "f" and own.dtype.kind != "f":
             raise InputError(f"{name!r} needs the type {own.dtype}, not {argument.dtype}")
         operands.append(argument.astype(own.dtype).value)
-    return tuple(map(Traced, inline(graph, operands, resized.build)))
-
-
-@dataclass(frozen=True)
-class _Resizer:
-    """Copies nodes with `length` in place of the signal's."""
-
-    length: Dim
-
-    def dim(self, dim: Dim) -> Dim:
-        return substitute(dim, {TIME: self.length})
-
-    def build(self, primitive: Primitive, operands: tuple[Value, ...]) -> Sequence[Value]:
-        return map_regions(primitive, self.region).map_dims(self.dim).apply(*operands)
-
-    def region(self, graph: Graph) -> Graph:
-        with Trace() as trace:
-            inputs = tuple(Input(x.dtype, tuple(map(self.dim, x.shape)))() for x in graph.inputs)
-            outputs = inline(graph, inputs, self.build)
-        return Graph(inputs, tuple(outputs), tuple(trace.effects))
+    return tuple(map(Traced, inline(graph, operands, substituting(resized))))

@@ -24,6 +24,7 @@ from wavekiln.passes.call_counts import at_call
 from wavekiln.passes.simplify import simplify
 from wavekiln.passes.state import carry_state
 from wavekiln.passes.streaming import convert_to_stream
+from wavekiln.passes.usual_lengths import with_usual_lengths
 from wavekiln.primitives import Archive
 from wavekiln.schedule.program.printer import format_program
 from wavekiln.schedule.stages import Schedule, programs, schedule, with_algorithms
@@ -41,12 +42,13 @@ def graph_stages(network: Network, options: Options) -> Iterator[tuple[str, Entr
     yield "simplify", entry
     if options.request.stream or network.time_axis is not None:
         yield "stream", convert_to_stream(network, options.block, options.max_frames)
-    elif options.max_frames and not any(
-        isinstance(x.primitive, Archive) for x in entry.graph.nodes
-    ):
+        return
+    if options.max_frames and not any(isinstance(x.primitive, Archive) for x in entry.graph.nodes):
         raise InputError("max_frames needs stream, or state with a cache that grows")
-    elif (narrowed := narrow_bands(entry.graph)) is not entry.graph:
-        yield "bands", replace(entry, graph=narrowed)
+    if (narrowed := narrow_bands(entry.graph)) is not entry.graph:
+        yield "bands", (entry := replace(entry, graph=narrowed))
+    if (lengthened := with_usual_lengths(entry)) is not entry:
+        yield "lengths", lengthened
 
 
 def printed_stages(network: Network, options: Options) -> Iterator[tuple[str, Callable[[], str]]]:

@@ -8,6 +8,7 @@ from wavekiln.ir.graph import Graph, regions_of
 from wavekiln.ir.leaves import Input
 from wavekiln.ir.node import Node, Primitive, Trace, Value
 from wavekiln.ir.tracing import origin
+from wavekiln.symbolic import Bindings, substitute
 
 # Given a primitive and its new operands, makes the values that replace its results.
 Builder: TypeAlias = Callable[[Primitive, tuple[Value, ...]], Sequence[Value]]
@@ -42,3 +43,21 @@ def rewrite(graph: Graph, build: Builder) -> Graph:
 def map_regions(primitive: Primitive, change: Callable[[Graph], Graph]) -> Primitive:
     regions = {name: change(region) for name, region in regions_of(primitive).items()}
     return dataclasses.replace(primitive, **regions) if regions else primitive
+
+
+def substituting(bindings: Bindings) -> Builder:
+    """Copies nodes with other dims in place of some symbols."""
+
+    def build(primitive: Primitive, operands: tuple[Value, ...]) -> Sequence[Value]:
+        primitive = map_regions(primitive, lambda region: substituted(region, bindings))
+        return primitive.map_dims(lambda dim: substitute(dim, bindings)).apply(*operands)
+
+    return build
+
+
+def substituted(graph: Graph, bindings: Bindings) -> Graph:
+    build = substituting(bindings)
+    with Trace() as trace:
+        inputs = tuple(build(Input(x.dtype, x.shape), ())[0] for x in graph.inputs)
+        outputs = inline(graph, inputs, build)
+    return Graph(inputs, tuple(outputs), tuple(trace.effects))

@@ -19,6 +19,7 @@ class Stage(enum.StrEnum):
     SIMPLIFY = "simplify"
     BANDS = "bands"
     STREAM = "stream"
+    LENGTHS = "lengths"
     ALGORITHMS = "algorithms"
     LOWER = "lower"
     PLACE = "place"
