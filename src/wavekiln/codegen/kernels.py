@@ -39,9 +39,6 @@ from wavekiln.schedule.program.formulas import (
 from wavekiln.schedule.program.steps import Kernel
 from wavekiln.symbolic import Dim, product
 
-# A last reduced axis this short, such as a filter's taps, is written out instead of looped over.
-MOST_UNROLLED_STEPS = 8
-MOST_UNROLLED_TERMS = 100
 SHORTEST_MOVED_ROW = 32
 
 
@@ -74,7 +71,7 @@ class _KernelWriter:
         self.is_horizontal = axis is not None and axis >= self.rank
         summed = (x for part in reductions(self.kernel.value) for x in accesses(part.body))
         self.panel = next((x for x in summed if self.tiling.prefetch and axis in x.axes), None)
-        self.cache_block = counter("cached")
+        self.cache_block: Stretch | None = None
         self.ahead: Local | None = None  # the address to prefetch
         self.steps: Local | None = None  # counts the steps of a long sum since its last carry
 
@@ -85,8 +82,10 @@ class _KernelWriter:
             self.elements.corner[axis] = size(0)
             self.elements.copy_row(self.kernel.store, cast(Access, self.kernel.value), tile[0])
         elif axis == self.tiling.vector_axis and self.tiling.block_axis is not None:
-            test = infix(self.cache_block.value, "<", self.kernel.dims[self.tiling.block_axis])
-            with self.code.loop(self.cache_block, size(0), test, self.tiling.block):
+            first, length = counter("cached"), self.kernel.dims[self.tiling.block_axis]
+            span = self.code.variable("span", size(self.tiling.block_length(length)), False).value
+            self.cache_block = Stretch(first.value, span)
+            with self.code.loop(first, size(0), infix(first.value, "<", length), span):
                 self.write_loop(axis, tile)
         else:
             self.write_loop(axis, tile)
@@ -115,8 +114,7 @@ class _KernelWriter:
         return is_long and self.tiling.vector_axis is None and all(map(_is_contiguous, ends))
 
     def loop(self, axis: int, length: Dim, unit: int, width: int) -> Iterator[Places]:
-        is_blocked = axis == self.tiling.block_axis
-        within = Stretch(self.cache_block.value, self.tiling.block) if is_blocked else None
+        within = self.cache_block if axis == self.tiling.block_axis else None
         name = f"{'i' if axis < self.rank else 'k'}{axis}"
         return self.placed(axis, tiled_loop(self.code, name, length, unit, width, within))
 
@@ -265,10 +263,8 @@ class _KernelWriter:
 
     def unrolled(self, length: Dim, unit: int, sums: list[_Sum]) -> int:
         """Steps per pass of the innermost loop."""
-        if isinstance(length, int) and not (self.is_horizontal or self.tiling.is_general):
-            steps = -(-length // unit)
-            if steps <= MOST_UNROLLED_STEPS and steps * len(sums) * unit <= MOST_UNROLLED_TERMS:
-                return steps
+        if isinstance(length, int) and 0 < length <= self.tiling.unrolled:
+            return -(-length // unit)
         return len(sums[0].partials)
 
     def write_sliding_terms(self, axis: int, taps: int, sums: list[_Sum]) -> None:

@@ -24,7 +24,7 @@ class Stretch(NamedTuple):
     """The part of an axis that an outer loop has reached."""
 
     first: Expression
-    length: int
+    length: Expression | int
 
 
 def counter(name: str) -> Local:

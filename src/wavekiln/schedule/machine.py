@@ -19,6 +19,11 @@ class Processor:
     sum_latency: int = 4  # A sum must wait this long for its next term.
     tile_cycles: float = 2
     loop_cycles: float = 6
+    step_cycles: float = 0.2  # Each step of a sum counts and branches.
+    move_contention: float = 0.15  # A load or a store delays arithmetic by this much.
+    # A short last axis of a sum, such as a filter's taps, is written out within these limits.
+    unrolled_steps: int = 8
+    unrolled_terms: int = 100
     misprediction_cycles: float = 12
     horizontal_sum_cycles: float = 8
     call_cycles: float = 500  # This includes filling the pipeline and the caches for a kernel.

@@ -35,7 +35,7 @@ class Builder:
         return self._nested(Scope)
 
     def loop(
-        self, counter: Local, first: Expression, test: Expression, step: int
+        self, counter: Local, first: Expression, test: Expression, step: Expression | int
     ) -> AbstractContextManager[None]:
         return self._nested(lambda body: For(counter, first, test, step, body))
 

@@ -94,7 +94,7 @@ class For(NamedTuple):
     counter: Local
     first: Expression
     test: Expression
-    step: int
+    step: Expression | int
     body: Block
 
 

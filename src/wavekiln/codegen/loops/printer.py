@@ -67,9 +67,9 @@ class _Printer:
             case For(counter, first, test, step, body):
                 name = self._name(counter)
                 start = f"{_c_type(counter.type)} {name} = {self._text(first)}"
-                yield from self._braced(
-                    f"for ({start}; {self._text(test)}; {name} += {step})", body
-                )
+                stride = step if isinstance(step, int) else self._text(step)
+                head = f"for ({start}; {self._text(test)}; {name} += {stride})"
+                yield from self._braced(head, body)
             case If(test, body, otherwise):
                 yield from self._braced(f"if ({self._text(test)})", body)
                 yield from self._braced("else", otherwise) if otherwise else ()

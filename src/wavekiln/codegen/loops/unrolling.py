@@ -35,7 +35,7 @@ def unroll(block: Block) -> Block:
 
 def _positions(loop: For) -> range | None:
     counter, end = loop.test.operands
-    if loop.test.detail != "<" or counter != loop.counter.value:
+    if loop.test.detail != "<" or counter != loop.counter.value or not isinstance(loop.step, int):
         return None
     ends = [x.detail for x in (loop.first, end) if x.op is Op.SIZE and isinstance(x.detail, int)]
     return range(ends[0], ends[1], loop.step) if len(ends) == 2 else None

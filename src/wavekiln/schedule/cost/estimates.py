@@ -24,7 +24,6 @@ TILE_SIDES = (1, 2, 3, 4, 5, 6, 7, 8, 12)
 # These only settle near ties. Rows should not lie far apart if nearer ones would do, the terms of a
 # sum should share cache lines, and zeros that pad a tile lengthen the weights file.
 FAR_ROWS, SCATTERED_BROADCASTS, PADDING = 1.15, 0.03, 0.5
-MOVE_CONTENTION, STEP_OVERHEAD = 0.15, 0.2
 
 
 @dataclass(frozen=True)
@@ -56,15 +55,6 @@ def estimates(kernel: Kernel, machine: Machine) -> list[Estimate]:
     """The best tiling for each axis that vectors can run along, and the best scalar one."""
     profile = profile_of(kernel, machine)
     return [_best(profile, unit, machine) for unit in _units(kernel, profile, machine)]
-
-
-def stride_penalty(stride: object, is_store: bool, lanes: int, machine: Machine) -> float:
-    """Extra cycles for one vector whose lanes lie `stride` apart."""
-    if stride in (0, 1) or lanes == 1:
-        return 0
-    if is_store:
-        return machine.scatter_cycles_per_lane * lanes
-    return machine.shuffle_cycles if stride in (2, -1) else machine.gather_cycles_per_lane * lanes
 
 
 def _units(kernel: Kernel, profile: Profile, machine: Machine) -> Iterator[_Unit]:
@@ -242,12 +232,12 @@ class _Tile:
             self.moves(x) * (machine.vector_move if axis in x.axes else 1) for x in work.sites
         )
         busiest = max(operations / machine.arithmetic_ports, moves / machine.load_ports)
-        step = busiest + MOVE_CONTENTION * moves
+        step = busiest + machine.move_contention * moves
         if work.extents:
             # Sums that are alive together share one loop, and its latency.
             latency = machine.sum_latency / tiling.chains / profile.sums
             streaming = self.streamed_bytes() / machine.second_cache_bandwidth
-            step = max(step + STEP_OVERHEAD, latency, streaming)
+            step = max(step + machine.step_cycles, latency, streaming)
             self.cycles += machine.loop_cycles + machine.misprediction_cycles * bool(
                 profile.untiled
             )

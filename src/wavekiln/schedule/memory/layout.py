@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import cast
 
-from wavekiln.schedule.cost.estimates import estimates, stride_penalty
+from wavekiln.schedule.cost.cycles import penalty
+from wavekiln.schedule.cost.estimates import estimates
 from wavekiln.schedule.cost.profiles import sites
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.memory.labelling import cheapest_labels
@@ -22,11 +23,12 @@ from wavekiln.schedule.program.steps import (
     with_accesses,
     with_buffers,
 )
-from wavekiln.symbolic import Dim, Symbol, ceil_divide, product, substitute
+from wavekiln.symbolic import Dim, Symbol, ceil_divide, product
 
 ALIGNMENT = 64  # bytes: a cache line, and the widest vector
 LONG_ROW = 16  # cache lines; from there on, starting each row on one wastes little
 PAGE_ALIASING = 1024  # rows a multiple of this many bytes apart crowd into few cache sets
+PROHIBITIVE = 1e10  # Cycles stay finite, since the labelling subtracts them.
 
 
 def lay_out(program: Program) -> Program:
@@ -68,13 +70,10 @@ def choose_innermost_axes(program: Program, machine: Machine) -> Program:
                 buffer = access.buffer
                 if buffer is None or (buffer.role is Role.WEIGHT and not buffer.is_arranged):
                     continue  # weights are packed to suit the kernel
-                choices, is_store = buffer.runs()[::-1], demand.site == 0
-                strides = (stride_along(access, demand.axis, run) for run in choices or [()])
+                choices = buffer.runs()[::-1]
                 penalties = [
-                    runs
-                    * demand.count
-                    * stride_penalty(stride, is_store, option.tiling.lanes, machine)
-                    for stride in strides
+                    runs * min(penalty(access, run, demand, option.tiling, machine), PROHIBITIVE)
+                    for run in choices or [()]
                 ]
                 if len(choices) < 2:
                     costs[own][label] += penalties[0]
@@ -94,13 +93,6 @@ def _preferences(buffer: Buffer, choices: list[tuple[int, ...]], machine: Machin
     """Costs that only break ties. With time innermost, each row of a history needs spare room."""
     time = buffer.history.axis if buffer.history and machine.has_little_memory else None
     return [0.01 * place + 0.1 * (time in run) for place, run in enumerate(choices)]
-
-
-def stride_along(access: Access, axis: int, innermost: tuple[int, ...]) -> Dim:
-    """It is 1 only if the access is contiguous along `axis` when that run is innermost."""
-    assert access.buffer
-    unit = {access.buffer.stride_symbols[innermost[-1]]: 1} if innermost else {}
-    return substitute(access.pattern.strides[axis], unit)
 
 
 def _laid_out(buffer: Buffer) -> tuple[Buffer, dict[Symbol, Dim]]:

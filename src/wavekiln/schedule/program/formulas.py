@@ -114,6 +114,11 @@ class Access(_Tree):
         own = frozenset(axis for axis, stride in enumerate(self.pattern.strides) if stride != 0)
         return own.union(*(child.axes for child in self.children))
 
+    def stride_along(self, axis: int, innermost: tuple[int, ...]) -> Dim:
+        """It is 1 only if the access is contiguous along `axis` when that run is innermost."""
+        unit = {self.buffer.stride_symbols[innermost[-1]]: 1} if self.buffer and innermost else {}
+        return substitute(self.pattern.strides[axis], unit)
+
     def viewed(self, pattern: Pattern) -> Access:
         return replace(self, pattern=pattern)
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from wavekiln.symbolic import Dim, ceil_divide, dim_max
+
 QUAD = 4  # bytes that one lane multiplies in a step
 
 
@@ -15,6 +17,7 @@ class Tiling:
     row_axis: int | None = None
     rows: int = 1
     chains: int = 1  # partial sums per element, to hide the latency of each step
+    unrolled: int = 0  # a last reduced axis that is at most this long is written out
     quad_axis: int | None = None  # a reduced axis whose bytes are multiplied four at a time
     is_symmetric: bool = False  # no weight among those bytes is -128
     slide: int = 0  # taps from one row's window to the next, if rows share their loads
@@ -23,6 +26,13 @@ class Tiling:
     prefetch: int = 0  # bytes of the next vectors' weights to ask for in each step of a sum
     stretch: int = 0  # steps after which a long sum carries its partial sums over to a total
     is_general: bool = False  # the code takes any lengths, so that layers can share it
+
+    def block_length(self, length: Dim) -> Dim:
+        """Blocks of whole tiles share `length` evenly, since each one reads all the weights."""
+        assert self.block_axis is not None
+        count = dim_max((length + self.block // 2) // self.block, 1)
+        width = self.width(self.block_axis)
+        return ceil_divide(length, count * width) * width
 
     def width(self, axis: int) -> int:
         if axis == self.vector_axis:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from wavekiln.schedule.cost.estimates import estimates
+from wavekiln.schedule.cost.cycles import cycles, reached_bytes
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.buffers import Buffer, Role, typical
 from wavekiln.schedule.program.formulas import Access
@@ -25,7 +25,7 @@ from wavekiln.schedule.program.steps import (
     touch_counts,
     with_accesses,
 )
-from wavekiln.symbolic import Dim, product
+from wavekiln.symbolic import Dim
 
 LEAST_PASSES = 4  # per thread, where they do not divide evenly
 
@@ -85,34 +85,21 @@ def _divided(loop: Loop, scratch: Sequence[Buffer], threads: int) -> Parallel:
 def _split(kernel: Kernel, machine: Machine, threads: int) -> Step:
     if kernel.store.lookups:  # where indices repeat, the last store must win
         return kernel
-    cycles = _cycles(kernel, machine)
-    count = min(threads, int(cycles // machine.least_task_cycles))
+    whole = cycles(kernel, machine)
+    count = min(threads, int(whole // machine.least_task_cycles))
     choices = {
         axis: cuts for axis in range(len(kernel.dims)) if (cuts := _cuts(kernel, axis, count))
     }
     if not choices:
         return kernel
     axis = min(
-        choices, key=lambda axis: _slowest_piece(kernel, cycles, axis, choices[axis], machine)
+        choices, key=lambda axis: _slowest_piece(kernel, whole, axis, choices[axis], machine)
     )
 
     def piece(start: Dim, end: Dim) -> Task:
         return Task((kernel.respaced(lambda pattern: pattern.stepped(axis, start, end - start)),))
 
     return Parallel(tuple(piece(*ends) for ends in pairwise(choices[axis])))
-
-
-def _cycles(kernel: Kernel, machine: Machine) -> float:
-    weights = sum(_bytes(x) for x in kernel.reads() if x.buffer and x.buffer.role is Role.WEIGHT)
-    return max(weights / machine.outer_bandwidth, min(x.cycles for x in estimates(kernel, machine)))
-
-
-def _bytes(access: Access) -> int:
-    """The bytes that the access reaches. Windows overlap, so the buffer may be the smaller."""
-    if access.buffer is None:
-        return 0
-    indices = product(access.pattern.dims[axis] for axis in access.axes)
-    return min(typical(indices), typical(product(access.buffer.shape))) * access.dtype.itemsize
 
 
 def _cuts(kernel: Kernel, axis: int, count: int) -> list[Dim]:
@@ -127,14 +114,14 @@ def _cuts(kernel: Kernel, axis: int, count: int) -> list[Dim]:
 
 
 def _slowest_piece(
-    kernel: Kernel, cycles: float, axis: int, cuts: Sequence[Dim], machine: Machine
+    kernel: Kernel, whole: float, axis: int, cuts: Sequence[Dim], machine: Machine
 ) -> float:
     """The cycles of that piece, with what every piece reads and the lines that two write."""
     length = max(typical(end - start) for start, end in pairwise(cuts))
-    common = sum(_bytes(access) for access in kernel.reads() if axis not in access.axes)
+    common = sum(reached_bytes(access) for access in kernel.reads() if axis not in access.axes)
     stretch = (
         length * abs(typical(kernel.store.pattern.strides[axis])) * kernel.store.dtype.itemsize
     )
-    borders = _bytes(kernel.store) / len(cuts) / max(stretch, 1)
-    own = cycles * length / typical(kernel.dims[axis])
+    borders = reached_bytes(kernel.store) / len(cuts) / max(stretch, 1)
+    own = whole * length / typical(kernel.dims[axis])
     return own + common / machine.outer_bandwidth + borders * machine.border_cycles

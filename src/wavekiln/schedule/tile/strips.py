@@ -9,9 +9,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from wavekiln.schedule.cost.estimates import estimates
+from wavekiln.schedule.cost.cycles import cycles
 from wavekiln.schedule.machine import Machine
-from wavekiln.schedule.memory.layout import stride_along
 from wavekiln.schedule.program.buffers import Buffer, Role, largest, typical
 from wavekiln.schedule.program.formulas import FLOAT32, Access, map_accesses, map_space, reductions
 from wavekiln.schedule.program.steps import (
@@ -60,7 +59,7 @@ class _Chain:
     def strips(self, machine: Machine) -> Sequence[int]:
         """A strip of an axis that vectors run along must hold many of them."""
         is_contiguous = any(
-            x.buffer and stride_along(x, axis, x.buffer.contiguous_run()) == 1
+            x.buffer and x.stride_along(axis, x.buffer.contiguous_run()) == 1
             for x, axis in self.touches()
         )
         wide = [lines * machine.cache_line // FLOAT32.itemsize for lines in WIDE_STRIPS]
@@ -191,8 +190,7 @@ class _Cutter:
         return per_byte * (handed + reread * count / 3) + machine.call_cycles * calls
 
     def cycles(self, steps: Sequence[Step]) -> float:
-        kernels = (step for step in steps if isinstance(step, Kernel))
-        return sum(min(x.cycles for x in estimates(kernel, self.machine)) for kernel in kernels)
+        return sum(cycles(step, self.machine) for step in steps if isinstance(step, Kernel))
 
 
 def _starts_with_a_large_tensor(chain: _Chain) -> bool:

@@ -1,12 +1,12 @@
 """Gives each kernel its loop order and register tile."""
 
-import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from wavekiln.primitives.known import known_value
-from wavekiln.schedule.cost.estimates import Estimate, estimates, stride_penalty
-from wavekiln.schedule.cost.profiles import sites
+from wavekiln.schedule.cost.cycles import priced
+from wavekiln.schedule.cost.estimates import estimates
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.buffers import Role, typical
 from wavekiln.schedule.program.formulas import (
@@ -19,7 +19,6 @@ from wavekiln.schedule.program.formulas import (
 from wavekiln.schedule.program.steps import Kernel, Program, Step, map_steps
 from wavekiln.schedule.program.tiles import QUAD, Tiling
 from wavekiln.schedule.tile.blocking import loop_order
-from wavekiln.schedule.weights.packing import can_pack
 from wavekiln.symbolic import Dim, Shape, bounds, ceil_divide, product
 from wavekiln.tensor import Pattern
 
@@ -38,9 +37,20 @@ def tile_kernels(program: Program, machine: Machine, is_small: bool) -> Program:
 
 def tile(kernel: Kernel, machine: Machine, is_small: bool = False) -> Kernel:
     kernel = _in_registers(_in_memory_order(kernel), machine, is_small)
+    kernel = replace(kernel, tiling=replace(kernel.tiling, unrolled=_unrolled(kernel, machine)))
     if any(_would_drift(part, kernel.tiling) for part in reductions(kernel.value)):
         return replace(kernel, tiling=replace(kernel.tiling, stretch=STRETCH))
     return kernel
+
+
+def _unrolled(kernel: Kernel, machine: Machine) -> int:
+    """The longest last axis of a sum whose steps are written out."""
+    tiling, sums = kernel.tiling, reductions(kernel.value)
+    if not sums or tiling.is_general or (tiling.vector_axis or 0) >= len(kernel.dims):
+        return 0
+    together = max(Counter(part.extents for part in sums).values())
+    terms = machine.unrolled_terms // (tiling.rows * tiling.vectors * together)
+    return min(machine.unrolled_steps * (1 if tiling.quad_axis is None else QUAD), terms)
 
 
 def _would_drift(part: Reduction, tiling: Tiling) -> bool:
@@ -56,7 +66,7 @@ def _would_drift(part: Reduction, tiling: Tiling) -> bool:
 
 
 def _in_registers(kernel: Kernel, machine: Machine, is_small: bool) -> Kernel:
-    best = min(estimates(kernel, machine), key=lambda option: _cycles(kernel, option, machine))
+    best = min(estimates(kernel, machine), key=lambda option: priced(kernel, option, machine))
     tiling = _general(kernel, best.tiling) if is_small else best.tiling
     rank = len(kernel.dims)
     if tiling.vector_axis is not None and tiling.vector_axis >= rank:
@@ -87,20 +97,6 @@ def _summed_last(kernel: Kernel, axis: int) -> tuple[Kernel, int]:
     return kernel.map_reductions(lambda part: _reordered(part, order)), last
 
 
-def _cycles(kernel: Kernel, option: Estimate, machine: Machine) -> float:
-    cycles, every = option.cycles, sites(kernel)
-    for demand in option.demands:
-        access = every[demand.site]
-        stride = access.pattern.strides[demand.axis]
-        if demand.axis == option.tiling.quad_axis and not _has_quads(access, demand.axis):
-            return math.inf
-        if not can_pack(access):
-            cycles += demand.count * stride_penalty(
-                stride, demand.site == 0, option.tiling.lanes, machine
-            )
-    return cycles
-
-
 def _has_symmetric_weights(kernel: Kernel) -> bool:
     """Trained weights may be swapped for any others, so only constants can tell."""
     term = reductions(kernel.value)[0].product
@@ -108,12 +104,6 @@ def _has_symmetric_weights(kernel: Kernel) -> bool:
     weights = buffer.weight if buffer else None
     array = known_value(weights) if weights and not weights.node.depends else None
     return array is not None and bool(array.min() > -128)
-
-
-def _has_quads(data: Access, axis: int) -> bool:
-    """The last quad may read on, against weights of zero, except in the caller's memory."""
-    is_callers = data.buffer is not None and data.buffer.role is Role.INPUT
-    return data.pattern.strides[axis] == 1 and not (is_callers and data.pattern.dims[axis] % QUAD)
 
 
 def _in_memory_order(kernel: Kernel) -> Kernel:

@@ -14,7 +14,7 @@ from wavekiln.ir import Array, Constant, Value
 from wavekiln.primitives import Gather, Reshape
 from wavekiln.primitives.known import known_value
 from wavekiln.primitives.packing import Pack
-from wavekiln.schedule.cost.estimates import estimates
+from wavekiln.schedule.cost.cycles import cycles
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.buffers import Buffer, Role
 from wavekiln.schedule.program.formulas import (
@@ -35,6 +35,7 @@ WIDTHS = (16, 8, 4, 2, 1)  # inputs per block
 LEAST_WEIGHTS = 256
 MOST_DENSITY = 0.8
 WIDENING_WASTE = 1.05  # a wider block needs fewer lookups, which is worth a few more zeros
+NEAR_TIE = 1.03
 WORTHWHILE = 0.9  # of the dense kernel's time
 
 
@@ -59,11 +60,17 @@ def _fastest_form(kernel: Kernel, machine: Machine, findings: list[Finding]) -> 
     if axis is None or not any(_has_many_zeros(weights) for weights, _ in layers):
         return [kernel]
     forms = [_blocked(kernel, axis, height) for height in HEIGHTS]
-    timed = [(_cycles(kernels, machine), kernels, found) for kernels, found in forms if found]
+    timed = [
+        (sum(cycles(x, machine) for x in kernels), kernels, found)
+        for kernels, found in forms
+        if found
+    ]
     if not timed:
         return [kernel]
-    cycles, kernels, found = min(timed, key=lambda form: form[0])
-    is_used = cycles < WORTHWHILE * _cycles([kernel], machine)
+    # Lower blocks store fewer zeros, which settles a near tie.
+    enough = NEAR_TIE * min(form[0] for form in timed)
+    least, kernels, found = next(form for form in timed if form[0] <= enough)
+    is_used = least < WORTHWHILE * cycles(kernel, machine)
     findings += [replace(finding, is_used=is_used) for finding in found]
     return kernels if is_used else [kernel]
 
@@ -76,15 +83,6 @@ def _has_many_zeros(weights: Access) -> bool:
         return False
     zeros = array.size - np.count_nonzero(array)
     return bool(zeros >= (1 - MOST_DENSITY) / 2 * min(array.size, _own_size(weights)))
-
-
-def _cycles(kernels: Sequence[Kernel], machine: Machine) -> float:
-    total = 0.0
-    for kernel in kernels:
-        weights = (_own_size(access) for access in kernel.reads() if can_pack(access))
-        reading = sum(weights) * FLOAT32.itemsize / machine.outer_bandwidth
-        total += max(reading, min(option.cycles for option in estimates(kernel, machine)))
-    return total
 
 
 def _own_size(access: Access) -> int:
