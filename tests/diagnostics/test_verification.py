@@ -7,9 +7,9 @@ from support.onnx_models import noise, parse
 import wavekiln as wk
 from wavekiln.compiler.options import checked_options
 from wavekiln.diagnostics import trial
-from wavekiln.diagnostics.calls import split_into_calls
 from wavekiln.diagnostics.comparison import difference
 from wavekiln.diagnostics.verification import Verifier
+from wavekiln.model.calls import split_into_calls
 from wavekiln.primitives.elementwise import FUNCTIONS
 
 FORK = """(float[n, 8] x) => (float[n, 8] y, float[n, 8] aside) {

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 from wavekiln.compiler.driver import Progress, bundle_network
 from wavekiln.compiler.options import Options
-from wavekiln.diagnostics.calls import Tensors
 from wavekiln.diagnostics.comparison import Difference, difference
 from wavekiln.diagnostics.trial import run_whole
 from wavekiln.errors import UnsupportedError
 from wavekiln.ir import Graph, Network, Node, Value
 from wavekiln.ir.graph import ancestors, free_values
 from wavekiln.ir.interface import MOST_AXES, TIME
+from wavekiln.model.calls import Tensors
 from wavekiln.primitives.reference import run_reference
 from wavekiln.symbolic import symbols_in
 

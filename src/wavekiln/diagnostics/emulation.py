@@ -9,10 +9,10 @@ import numpy as np
 
 from wavekiln.bundle import Bundle, Manifest, TensorInfo
 from wavekiln.codegen.targets import find_target
-from wavekiln.diagnostics.calls import Tensors, checked_feeds, join_results, split_into_calls
 from wavekiln.errors import InputError, ModelError, UnsupportedError
 from wavekiln.ir import Array
 from wavekiln.ir.interface import MOST_AXES
+from wavekiln.model.calls import Tensors, checked_feeds, join_results, split_into_calls
 from wavekiln.model.feeds import Feeds
 from wavekiln.toolchain.architectures import ARCHITECTURES
 from wavekiln.toolchain.cross import cross_compiler, find_emulator, run_emulated

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from wavekiln.bundle import Bundle
 from wavekiln.codegen.targets import find_target, runs_here
-from wavekiln.diagnostics.calls import Tensors, join_results, split_into_calls
 from wavekiln.diagnostics.emulation import run_emulated_calls
 from wavekiln.model import Model
+from wavekiln.model.calls import Tensors, join_results, split_into_calls
 
 
 def is_emulated(target: str) -> bool:

@@ -12,14 +12,14 @@ from wavekiln.compiler.driver import Progress, bundle_network, ignore_progress, 
 from wavekiln.compiler.options import Options
 from wavekiln.compiler.sources import import_network, import_usual_case
 from wavekiln.diagnostics.bisection import Culprit, first_difference
-from wavekiln.diagnostics.calls import Tensors, checked_feeds, frame_count
 from wavekiln.diagnostics.comparison import TOLERANCE, Difference, difference
 from wavekiln.diagnostics.emulation import emulated_architecture
-from wavekiln.diagnostics.noise import noise_feeds, signal_length
 from wavekiln.diagnostics.trial import is_emulated, run_calls, run_whole
 from wavekiln.errors import InputError
 from wavekiln.ir import Network
+from wavekiln.model.calls import Tensors, checked_feeds, frame_count
 from wavekiln.model.feeds import Feeds
+from wavekiln.model.noise import noise_feeds, signal_length
 from wavekiln.passes.call_counts import at_call
 from wavekiln.passes.state import growing_axes
 from wavekiln.primitives import Branch

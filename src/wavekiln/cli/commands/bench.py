@@ -19,7 +19,7 @@ from wavekiln.cli.tables import node_list, note_omitted_kernels, print_table
 from wavekiln.cli.text import say, say_json
 
 if TYPE_CHECKING:
-    from wavekiln.diagnostics.timing import KernelTime, Timing
+    from wavekiln.model.timing import KernelTime, Timing
 
 
 @model_command
@@ -38,8 +38,8 @@ def bench(
     """
     from wavekiln.cli.array_files import read_feeds
     from wavekiln.diagnostics.inspection import multiply_adds_at
-    from wavekiln.diagnostics.noise import noise_feeds
-    from wavekiln.diagnostics.timing import time_calls, time_kernels
+    from wavekiln.model.noise import noise_feeds
+    from wavekiln.model.timing import time_calls, time_kernels
 
     bundle = open_bundle(model, flags)
     manifest = bundle.manifest

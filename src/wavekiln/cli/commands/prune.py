@@ -98,7 +98,7 @@ def _measure(
 ) -> "Effect":
     from wavekiln.cli.array_files import read_feeds
     from wavekiln.compiler.driver import make_model
-    from wavekiln.diagnostics.noise import noise_feeds
+    from wavekiln.model.noise import noise_feeds
     from wavekiln.sparse import compare
 
     dense = open_model(pruned.source, flags)

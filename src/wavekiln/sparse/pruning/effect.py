@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavekiln.bundle import Report
-from wavekiln.diagnostics.noise import noise_feeds, signal_length
-from wavekiln.diagnostics.timing import time_calls
 from wavekiln.ir import Array
 from wavekiln.model import Model
 from wavekiln.model.feeds import Feeds
 from wavekiln.model.native import Engine
+from wavekiln.model.noise import noise_feeds, signal_length
+from wavekiln.model.timing import time_calls
 
 ROUNDS = 5  # the models take turns, so that a change in the machine's load meets both
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavekiln.bundle import KernelReport, Manifest
-from wavekiln.diagnostics.calls import Tensors, checked_feeds, frame_count, frames_of
 from wavekiln.errors import InputError
 from wavekiln.ir import Array
-from wavekiln.model import Stream
+from wavekiln.model.calls import Tensors, checked_feeds, frame_count, frames_of
 from wavekiln.model.feeds import Feeds
 from wavekiln.model.native import Engine, Instance
+from wavekiln.model.stream import Stream
 
 FEWEST_CALLS, MOST_CALLS = 5, 2_000_000
 WARM_UP_SHARE = 0.1
