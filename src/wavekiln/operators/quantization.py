@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from wavekiln.ir import DType
+from wavekiln.ir import Array, DType
 from wavekiln.operators.arithmetic import clip, maximum, minimum, rint, where
 from wavekiln.operators.precision import widened
 from wavekiln.operators.reductions import reduce
@@ -35,3 +35,19 @@ def dynamic_quantize(x: Traced) -> tuple[Traced, Traced, Traced]:
     scale = where(high == low, 1, (high - low) / 255)
     zero_point = saturate(-low / scale, BYTE)
     return saturate(x / scale, BYTE, zero_point), scale, zero_point
+
+
+def unpack_codes(packed: Array, bits: int) -> Array:
+    """The codes in each byte, lowest bits first, along the last axis. Those of int8 are signed."""
+    codes = [packed << (8 - bits - low) >> (8 - bits) for low in range(0, 8, bits)]
+    return np.stack(codes, -1).reshape((*packed.shape[:-1], packed.shape[-1] * len(codes)))
+
+
+def pack_codes(codes: Array, bits: int) -> Array:
+    """The reverse of `unpack_codes`, as uint8. Zeros fill the last byte."""
+    count = 8 // bits
+    packed = np.zeros((*codes.shape[:-1], -(-codes.shape[-1] // count)), BYTE)
+    for place in range(count):
+        part = codes[..., place::count].astype(BYTE) & (2**bits - 1)
+        packed[..., : part.shape[-1]] |= part << (place * bits)
+    return packed

@@ -95,6 +95,7 @@ def lstm(
     peepholes: Traced | None = None,
     couples_forget: bool = False,
     projection: Traced | None = None,
+    rounding: Activation = lambda x: x,
     activations: Sequence[Activation] = (sigmoid, tanh, tanh),
     reverse: bool = False,
     lengths: Traced | None = None,
@@ -103,14 +104,15 @@ def lstm(
 
     `order` names the input, forget and output gates and the candidate g. `peepholes` has the same
     order, without g. With `couples_forget` the cell forgets as much as it takes in.
-    `projection` is a matrix that narrows the hidden state.
+    `projection` is a matrix that narrows the hidden state. `rounding` is what the input and each
+    hidden state go through on the way into their products.
     """
     if sorted(order) != sorted("ifgo"):
         raise ModelError(f"an LSTM's gates cannot come in the order {order!r}")
     gate, candidate, output = activations
 
     def advance(projected: Traced, hidden: Traced, cell: Traced) -> Tensors:
-        sums = _gates(linear(hidden, recurrence) + projected, order)
+        sums = _gates(linear(rounding(hidden), recurrence) + projected, order)
 
         def opening(name: str, cell: Traced) -> Traced:
             if peepholes is None:
@@ -124,7 +126,7 @@ def lstm(
         return [hidden if projection is None else linear(hidden, projection), cell]
 
     _check_shapes(4, x, weight, recurrence, bias, projection=projection)
-    projected = linear(x, weight, bias)
+    projected = linear(rounding(x), weight, bias)
     cell = cell.broadcast_to((x.shape[1], recurrence.shape[0] // 4))
     y, hidden, cell = _recur(advance, projected, recurrence, [hidden, cell], reverse, lengths)
     return y, hidden, cell

@@ -1,12 +1,7 @@
 import numpy as np
 import pytest
-from support.node_oracle import NodeModel, check_node
+from support.node_oracle import NodeModel, check_node, integers
 from support.traced_runs import noise
-
-
-def integers(*shape, dtype=np.uint8):
-    limits = np.iinfo(dtype)
-    return np.random.default_rng(shape).integers(limits.min, limits.max + 1, shape, dtype)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint16, np.int16])

@@ -12,7 +12,7 @@ import onnx
 from wavekiln.errors import Error, ModelError, UnsupportedError
 from wavekiln.frontends.limits import DEEPEST_NESTING, check_node_count, check_shape
 from wavekiln.frontends.onnx.open_sequences import READERS, OpenSequence
-from wavekiln.frontends.onnx.registry import Item, Site, find_operator
+from wavekiln.frontends.onnx.registry import Item, Operator, Site, find_operator
 from wavekiln.frontends.onnx.schedule import (
     Block,
     Initializers,
@@ -22,7 +22,7 @@ from wavekiln.frontends.onnx.schedule import (
     schedule_subgraph,
 )
 from wavekiln.frontends.onnx.schemas import Attributes, find_schema
-from wavekiln.frontends.onnx.tensors import TensorReader, check_weights, stored
+from wavekiln.frontends.onnx.tensors import TensorReader, check_narrow_codes, check_weights
 from wavekiln.frontends.refusals import UnsupportedNodesError
 from wavekiln.ir import origin
 from wavekiln.operators.custom import CUSTOM_OPERATORS
@@ -82,7 +82,9 @@ class Importer:
             missing.update(filter(None, step.node.output))
         if problems:
             raise UnsupportedNodesError(problems)
-        return [self._look_up(name, scope) for name in block.outputs]
+        results = [self._look_up(name, scope) for name in block.outputs]
+        check_narrow_codes(None, results)
+        return results
 
     def _run_step(self, step: Step, scope: Scope) -> None:
         names = tuple(step.node.output)
@@ -112,6 +114,7 @@ class Importer:
             names.pop()
         inputs = [self._look_up(name, scope) if name else None for name in names]
         check_weights(node.op_type, dict(zip(names, inputs, strict=True)))
+        check_narrow_codes(node.op_type, inputs)
         attributes = _resolved_attributes(node, scope)
         if function := self.functions.get((domain, node.op_type, node.overload)):
             defaults = {attribute.name: attribute for attribute in function.attribute_proto}
@@ -123,11 +126,13 @@ class Importer:
         schema = find_schema(domain, node.op_type, opset)
         if schema:
             schema.check(inputs, attributes)
-        if operator := find_operator(domain, node.op_type, opset):
+        if operator := _built_in(domain, node.op_type, opset):
             values = {
                 name: self._decoded(x, step.subgraphs.get(name), scope)
                 for name, x in attributes.items()
             }
+            if not schema:
+                operator.check(inputs, values)
             site = Site(scope.prefix + step.name, opset, tuple(node.output), index)
             return operator(inputs, values, site)
         if not (schema and schema.has_body):
@@ -161,12 +166,17 @@ class Importer:
         if domain not in scope.opsets:
             return "the operator is not supported: the model imports no opset of its domain"
         opset, names = scope.opsets[domain], list(_resolved_attributes(node, scope))
-        if operator := find_operator(domain, node.op_type, opset):
+        if operator := _built_in(domain, node.op_type, opset):
             unknown = operator.unknown_attributes(names)
         elif (schema := find_schema(domain, node.op_type, opset)) and schema.has_body:
             unknown = [name for name in names if name not in schema.attributes]
         elif custom := CUSTOM_OPERATORS.get(f"{domain}.{node.op_type}"):
             unknown = [name for name in names if name not in custom.rule.attributes]
+        elif domain == "com.microsoft.nchwc":
+            return (
+                "its weights are ordered for one processor, which the file does not name; "
+                "save the model at ONNX Runtime's level ORT_ENABLE_EXTENDED"
+            )
         else:
             return f"the operator is not supported in opset {opset}"
         return f"the attribute {unknown[0]!r} is not supported" if unknown else None
@@ -182,8 +192,7 @@ class Importer:
         scope: Scope | None = innermost
         while scope:
             if name not in scope.items and name in scope.initializers:
-                array = self.reader.read(scope.initializers[name])
-                scope.items[name] = stored(array, is_initializer=True)
+                scope.items[name] = self.reader.initializer(scope.initializers[name])
             if name in scope.items:
                 return scope.items[name]
             scope = scope.parent
@@ -203,6 +212,12 @@ class Importer:
             return value
 
         return decoded(onnx.helper.get_attribute_value(attribute))
+
+
+def _built_in(domain: str, name: str, opset: int) -> Operator | None:
+    """Outside the standard domain, the user's own definition comes first."""
+    is_custom = domain and f"{domain}.{name}" in CUSTOM_OPERATORS
+    return None if is_custom else find_operator(domain, name, opset)
 
 
 def _domain(name: str) -> str:

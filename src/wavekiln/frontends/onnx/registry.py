@@ -15,6 +15,7 @@
 - The result is one value or a tuple, which may be longer than the node's list of outputs.
 - `since` is the first opset with this meaning; the latest function that a model's opset allows
   wins. Decorators stack.
+- Where ONNX has no schema, as in `MICROSOFT`'s domain, nodes are checked against the annotations.
 - The docstring, if any, states the limits, and appears in docs/operators.md.
 """
 
@@ -23,7 +24,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, TypeAlias, TypeVar, cast
+from itertools import zip_longest
+from types import UnionType
+from typing import Any, Protocol, TypeAlias, TypeVar, cast, get_args, get_origin
 
 import numpy as np
 import onnx
@@ -37,6 +40,8 @@ from wavekiln.primitives.known import known_value
 # A tensor, a sequence whose length is known on import, any other, or an empty optional.
 Item: TypeAlias = Traced | list[Traced] | OpenSequence | None
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+MICROSOFT = "com.microsoft"  # the domain of ONNX Runtime's own operators
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,26 @@ class Operator:
     def unknown_attributes(self, names: Sequence[str]) -> list[str]:
         known = {x.name for x in self.parameters.values() if x.kind == x.KEYWORD_ONLY} - {"site"}
         return [name for name in names if _snake_case(name) not in known]
+
+    def check(self, inputs: Sequence[Item], attributes: Mapping[str, object]) -> None:
+        """Holds a node that has no schema against the function's signature."""
+        formals = [x for x in self.parameters.values() if x.kind != x.KEYWORD_ONLY]
+        if formals[-1].kind == formals[-1].VAR_POSITIONAL:
+            formals[-1:] = formals[-1:] * (len(inputs) + 1 - len(formals))
+        if len(inputs) > len(formals):
+            raise UnsupportedError(f"it has {len(inputs)} inputs, and {len(formals)} are supported")
+        for formal, item in zip_longest(formals, inputs):
+            if not _is_of_type(item, formal.annotation):
+                problem = "is missing" if item is None else "cannot be a sequence"
+                raise ModelError(f"the input {formal.name!r} {problem}")
+        for name, value in attributes.items():
+            if not _is_of_type(value, self.parameters[_snake_case(name)].annotation):
+                raise ModelError(f"the attribute {name!r} has the wrong type")
+        given = {"site", *map(_snake_case, attributes)}
+        for name, formal in self.parameters.items():
+            is_required = formal.kind == formal.KEYWORD_ONLY and formal.default is formal.empty
+            if is_required and name not in given:
+                raise ModelError(f"the attribute {name!r} is missing")
 
     def __call__(
         self, inputs: Sequence[Item], attributes: Mapping[str, object], site: Site
@@ -138,6 +163,21 @@ def element_type(code: int) -> DType:
     except UnsupportedError:
         name = onnx.TensorProto.DataType.Name(code).lower()
         raise UnsupportedError(f"the element type {name} is not supported") from None
+
+
+def expect_default(name: str, value: object, default: object = 0) -> None:
+    """Refuses an attribute that files often spell out, unless it changes nothing."""
+    if value != default:
+        raise UnsupportedError(f"the attribute {name!r} is not supported with the value {value!r}")
+
+
+def _is_of_type(value: object, annotation: Any) -> bool:
+    if isinstance(annotation, UnionType):
+        return any(_is_of_type(value, choice) for choice in get_args(annotation))
+    if get_origin(annotation) is Sequence:
+        (kind,) = get_args(annotation)
+        return isinstance(value, tuple) and all(isinstance(item, kind) for item in value)
+    return isinstance(value, annotation)
 
 
 def _snake_case(name: str) -> str:

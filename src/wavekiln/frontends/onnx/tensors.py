@@ -1,25 +1,54 @@
 """Stored tensors as arrays, whether they lie in the model or in files beside it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from wavekiln.errors import ModelError
+from wavekiln.errors import ModelError, UnsupportedError
 from wavekiln.files import protect
 from wavekiln.frontends.limits import check_shape
 from wavekiln.frontends.onnx.limits import check_densified
 from wavekiln.frontends.onnx.registry import Item, element_type
 from wavekiln.ir import Array, DType, Parameter
+from wavekiln.operators.quantization import unpack_codes
 from wavekiln.operators.traced import Traced, constant, parameter
 
 WEIGHTED_OPERATORS = (
     *("Add", "Conv", "ConvTranspose", "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "Mul", "PRelu"),
     *("RNN", "BatchNormalization", "GroupNormalization", "InstanceNormalization"),
-    *("LayerNormalization", "RMSNormalization"),
+    *("LayerNormalization", "RMSNormalization", "Attention", "BiasGelu", "FastGelu", "FusedConv"),
+    *("FusedGemm", "FusedMatMul", "EmbedLayerNormalization", "SimplifiedLayerNormalization"),
+    *("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", "MatMulNBits"),
 )
+# The integers that are narrower than a byte: their bits, and the type that they are read as.
+NARROW_TYPES: dict[int, tuple[int, DType]] = {
+    onnx.TensorProto.INT4: (4, np.dtype(np.int8)),
+    onnx.TensorProto.UINT4: (4, np.dtype(np.uint8)),
+    onnx.TensorProto.INT2: (2, np.dtype(np.int8)),
+    onnx.TensorProto.UINT2: (2, np.dtype(np.uint8)),
+}
+
+
+class NarrowCodes(Traced):
+    """Stored integers of fewer than eight bits, each widened to a byte."""
+
+    def __init__(self, codes: Array, bits: int) -> None:
+        super().__init__(constant(codes).value)
+        self.bits = bits
+
+
+def check_narrow_codes(operator: str | None, items: Iterable[Item]) -> None:
+    """Any other operator would saturate, wrap or return them as the bytes that stand in."""
+    is_dequantised = operator in ("DequantizeLinear", "GatherBlockQuantized")
+    for item in items:
+        if isinstance(item, NarrowCodes) and not is_dequantised:
+            raise UnsupportedError(
+                f"the element type {item.dtype.name[:-1]}{item.bits} is not supported, "
+                "except in stored weights that are dequantised"
+            )
 
 
 def stored(array: Array, is_initializer: bool = False) -> Traced:
@@ -40,6 +69,19 @@ class TensorReader:
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self.has_read_files = False
+
+    def initializer(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Traced:
+        if isinstance(tensor, onnx.SparseTensorProto) or tensor.data_type not in NARROW_TYPES:
+            return stored(self.read(tensor), is_initializer=True)
+        shape, (bits, dtype) = tuple(tensor.dims), NARROW_TYPES[tensor.data_type]
+        check_shape(shape)
+        size = -(-math.prod(shape) * bits // 8)
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            content = self._external_bytes(tensor, size)
+        else:
+            content = tensor.raw_data or np.array(tensor.int32_data).astype(np.uint8).tobytes()
+        codes = unpack_codes(_from_bytes(tensor.name, content, dtype, (size,)), bits)
+        return NarrowCodes(codes[: math.prod(shape)].reshape(shape), bits)
 
     def read(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Array:
         shape = tuple(tensor.dims)

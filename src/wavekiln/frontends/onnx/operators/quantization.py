@@ -4,13 +4,13 @@ import numpy as np
 
 from wavekiln.errors import ModelError, UnsupportedError
 from wavekiln.frontends.onnx.operators.convolution import conv
-from wavekiln.frontends.onnx.registry import element_type, operator
+from wavekiln.frontends.onnx.registry import MICROSOFT, element_type, operator
 from wavekiln.frontends.onnx.windowing import Ints
 from wavekiln.operators import quantization
 from wavekiln.operators.dims import normalize_axis
 from wavekiln.operators.precision import widened
 from wavekiln.operators.quantization import centered, saturate
-from wavekiln.operators.shapes import expand_dims
+from wavekiln.operators.shapes import expand_dims, merge_axes, pad_axis
 from wavekiln.operators.traced import Traced
 from wavekiln.symbolic import ceil_divide
 
@@ -18,6 +18,7 @@ operator("DynamicQuantizeLinear", since=11)(quantization.dynamic_quantize)
 
 
 @operator("QuantizeLinear", since=10)
+@operator("QuantizeLinear", domain=MICROSOFT)
 def quantize_linear(
     x: Traced,
     scale: Traced,
@@ -41,6 +42,7 @@ def quantize_linear(
 
 
 @operator("DequantizeLinear", since=10)
+@operator("DequantizeLinear", domain=MICROSOFT)
 def dequantize_linear(
     x: Traced,
     scale: Traced,
@@ -50,9 +52,12 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Traced:
-    """From integers of 8, 16 or 32 bits."""
-    offset = None if zero_point is None else _spread(zero_point, x, axis, block_size)
-    y = centered(x, offset) * _spread(scale, x, axis, block_size)
+    """From integers of 8, 16 or 32 bits, and from stored ones of 2 or 4 bits."""
+    if block_size and scale.size != 1:
+        y = _dequantized_blocks(x, scale, zero_point, normalize_axis(axis, x.ndim), block_size)
+    else:
+        offset = None if zero_point is None else _spread(zero_point, x, axis, 0)
+        y = centered(x, offset) * _spread(scale, x, axis, 0)
     return y.astype(element_type(output_dtype) if output_dtype else scale.dtype)
 
 
@@ -143,6 +148,22 @@ def qlinear_conv(
         total = total + _along(bias, total, 1)
     factor = x_scale.reshape(()) * _along(weight_scale, total, 1) / y_scale.reshape(())
     return saturate(total.astype(np.float32) * factor, y_zero_point.dtype, y_zero_point.reshape(()))
+
+
+def _dequantized_blocks(
+    x: Traced, scale: Traced, zero_point: Traced | None, axis: int, block: int
+) -> Traced:
+    """With each block on an axis of its own, where the scheduler can see what shares a scale."""
+    if block < 1 or scale.ndim != x.ndim:
+        raise ModelError(f"scales of the shape {scale.shape} do not fit blocks of {block}")
+    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    block = min(block, length) if isinstance(length, int) and length else block
+    blocks = ceil_divide(length, block)
+    codes = pad_axis(x, axis, 0, blocks * block - length).reshape((*before, blocks, block, *after))
+    shape = (*before, blocks, 1, *after)
+    offset = None if zero_point is None else zero_point.reshape(shape)
+    y = centered(codes, offset) * expand_dims(scale, axis + 1).broadcast_to(shape)
+    return merge_axes(y, axis).narrow(axis, 0, length)
 
 
 def _along(values: Traced, x: Traced, axis: int) -> Traced:

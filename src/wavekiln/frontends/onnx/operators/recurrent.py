@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from wavekiln.errors import ModelError, UnsupportedError
-from wavekiln.frontends.onnx.registry import operator
+from wavekiln.frontends.onnx.registry import MICROSOFT, operator
 from wavekiln.operators import activations as functions
 from wavekiln.operators import arithmetic, recurrent
+from wavekiln.operators.quantization import centered, dynamic_quantize
 from wavekiln.operators.recurrent import Activation
 from wavekiln.operators.shapes import moveaxis, split, stack
 from wavekiln.operators.traced import Traced, constant
@@ -144,6 +145,63 @@ def lstm(
 
     chosen = _activations(activations, activation_alpha, activation_beta)
     return _run(layer, x, recurrence, [initial_h, initial_c], direction, hidden_size, layout)
+
+
+@operator("DynamicQuantizeLSTM", domain=MICROSOFT)
+def dynamic_quantize_lstm(
+    x: Traced,
+    weight: Traced,
+    recurrence: Traced,
+    bias: Traced | None,
+    sequence_lens: Traced | None,
+    initial_h: Traced | None,
+    initial_c: Traced | None,
+    peepholes: Traced | None,
+    weight_scale: Traced,
+    weight_zero_point: Traced,
+    recurrence_scale: Traced,
+    recurrence_zero_point: Traced,
+    *,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    activations: Sequence[str] = ("Sigmoid", "Tanh", "Tanh"),
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int | None = None,
+    input_forget: int = 0,
+) -> tuple[Traced, ...]:
+    """The whole input of a call shares one scale, so it streams with `state` but not `stream`."""
+
+    def matrix(codes: Traced, scale: Traced, zero_point: Traced) -> Traced:
+        return (centered(codes, zero_point) * scale).transpose()
+
+    def rounded(x: Traced) -> Traced:
+        codes, scale, zero_point = dynamic_quantize(x)
+        return centered(codes, zero_point) * scale
+
+    def layer(
+        side: int, x: Traced, hidden: Traced, cell: Traced, *, reverse: bool
+    ) -> Sequence[Traced]:
+        gate, candidate, output = _of_side(chosen, side, 3)
+        return recurrent.lstm(
+            x,
+            matrix(weight[side], weight_scale[side], weight_zero_point[side]),
+            matrix(recurrence[side], recurrence_scale[side], recurrence_zero_point[side]),
+            _summed_bias(bias, side),
+            hidden,
+            cell,
+            order="iofg",
+            peepholes=None if peepholes is None else peepholes[side],
+            couples_forget=bool(input_forget),
+            rounding=rounded,
+            activations=(_clipped(gate, clip), _clipped(candidate, clip), output),
+            reverse=reverse,
+            lengths=sequence_lens,
+        )
+
+    chosen = _activations(activations, activation_alpha, activation_beta)
+    as_in_lstm = recurrence.transpose(0, 2, 1)
+    return _run(layer, x, as_in_lstm, [initial_h, initial_c], direction, hidden_size, 0)
 
 
 def _run(
