@@ -35,12 +35,19 @@ FAST = {
     "log": np.log,
     "tanh": np.tanh,
     "sigmoid": sigmoid,
+    "softplus": lambda x: np.logaddexp(x, 0),
     "erf": np.vectorize(math.erf),
     "sin": np.sin,
     "cos": np.cos,
 }
-PRECISE = {"expm1": np.expm1, "log1p": np.log1p}
-RARE = {"tan": np.tan, "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan} | PRECISE
+PRECISE = {
+    "expm1": np.expm1,
+    "log1p": np.log1p,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+}
 EXACT = {
     "abs": np.abs,
     "sqrt": np.sqrt,
@@ -52,14 +59,16 @@ EXACT = {
     "floordiv": np.floor_divide,
 }
 EXTREMES = {"max": np.maximum, "min": np.minimum}
-SCALAR = FAST | RARE | EXACT | EXTREMES | {"pow": np.power}
+SCALAR = FAST | PRECISE | EXACT | EXTREMES | {"pow": np.power, "atan2": np.arctan2}
+BINARY = ("pow", "atan2", "fmod", "mod", "floordiv")
 
 FAST_TOLERANCE = 7e-7
-RARE_TOLERANCE = 2.0**-23
+PRECISE_TOLERANCE = 2.0**-23
 F64_TOLERANCE = 4 * 2.0**-52
 
 PROBES = {
     **{f"v_{name}": vector_probe(f"v_{name}(x)") for name in FAST | PRECISE},
+    **{f"v_{name}": vector_probe(f"v_{name}(x, y)") for name in BINARY},
     **{
         f"{kind}_{name}": scalar_probe(f"{kind}_{name}", getattr(function, "nin", 1), DTYPES[kind])
         for kind in ("f32", "f64")
@@ -105,9 +114,8 @@ def check_error(label, actual, exact, tolerance):
 @pytest.mark.parametrize(
     ("kind", "name", "tolerance"),
     [(kind, name, FAST_TOLERANCE) for kind in ("v", "f32") for name in FAST]
-    + [("f32", name, RARE_TOLERANCE) for name in RARE]
-    + [("v", name, RARE_TOLERANCE) for name in PRECISE]
-    + [("f64", name, F64_TOLERANCE) for name in FAST | RARE],
+    + [(kind, name, PRECISE_TOLERANCE) for kind in ("v", "f32") for name in PRECISE]
+    + [("f64", name, F64_TOLERANCE) for name in FAST | PRECISE],
 )
 def test_error_is_within_bounds(program, kind, name, tolerance):
     x, function = arguments(DTYPES[kind]), f"{kind}_{name}"
@@ -148,8 +156,26 @@ def test_extremes_propagate_nan(program, kind, name):
     np.testing.assert_array_equal(program(f"{kind}_{name}", x, y), EXTREMES[name](x, y))
 
 
-@pytest.mark.parametrize(("kind", "tolerance"), [("f32", RARE_TOLERANCE), ("f64", F64_TOLERANCE)])
-def test_pow_over_its_whole_range(program, kind, tolerance):
+@pytest.mark.parametrize("name", ["fmod", "mod", "floordiv"])
+def test_vector_remainders_match_numpy(program, name):
+    random = np.random.default_rng(0)
+    b = np.float32(random.normal(0, 10, 8000))
+    multiples = np.rint(random.normal(size=8000) * 10 ** random.uniform(0, 6, 8000))
+    near_multiples = np.float32(b * multiples)
+    a, b = np.hstack([[near_multiples, b], operand_pairs(np.float32)])
+    assert_identical(program(f"v_{name}", a, b), EXACT[name](a, b))
+
+
+@pytest.mark.parametrize("kind", DTYPES)
+def test_atan2_in_every_quadrant(program, kind):
+    y, x = operand_pairs(DTYPES[kind]).astype(np.float64)
+    tolerance = F64_TOLERANCE if kind == "f64" else 2 * PRECISE_TOLERANCE
+    check_error(f"{kind}_atan2", program(f"{kind}_atan2", y, x), np.arctan2(y, x), tolerance)
+
+
+@pytest.mark.parametrize("kind", DTYPES)
+def test_pow_over_its_whole_range(program, kind):
+    tolerance = F64_TOLERANCE if kind == "f64" else PRECISE_TOLERANCE
     dtype, random = DTYPES[kind], np.random.default_rng(0)
     base = random.uniform(0.5, 2, 4000)
     power = random.uniform(-1.05, 1.05, 4000) * np.log(np.finfo(dtype).max) / np.log(base)
@@ -158,7 +184,7 @@ def test_pow_over_its_whole_range(program, kind, tolerance):
     check_error(f"{kind}_pow", program(f"{kind}_pow", x, y), np.power(x, y), tolerance)
 
 
-@pytest.mark.parametrize("kind", ["f32", "f64"])
+@pytest.mark.parametrize("kind", DTYPES)
 def test_pow_is_exact_on_integers(program, kind):
     limit = 2 ** np.finfo(DTYPES[kind]).nmant
     cases = [(x, y, x**y) for x in range(-300, 300) for y in range(53) if abs(x**y) < 2 * limit]

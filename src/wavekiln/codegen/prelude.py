@@ -92,7 +92,8 @@ def _vector_source(target: Target) -> str:
     layer = _definitions(_read("targets/layer.c") + _read("targets/integers.c"))
     for name, spelling in target.operations.items():
         layer[name] = _with_body(layer[name], spelling)
-    return "\n".join([*layer.values(), _read("maths/fitted.c"), _read("maths/vector.c")])
+    maths = (_read(f"maths/{name}.c") for name in ("fitted", "vector", "precise"))
+    return "\n".join([*layer.values(), *maths])
 
 
 def _with_body(definition: str, spelling: str) -> str:

@@ -2,18 +2,10 @@
 
 import math
 
-from wavekiln.operators.arithmetic import (
-    clip,
-    erf,
-    exp,
-    expm1,
-    log1p,
-    maximum,
-    sigmoid,
-    tanh,
-    where,
-)
-from wavekiln.operators.traced import Operand, Traced
+import numpy as np
+
+from wavekiln.operators.arithmetic import clip, erf, expm1, maximum, sigmoid, tanh, where
+from wavekiln.operators.traced import Operand, Traced, elementwise
 
 
 def relu(x: Traced) -> Traced:
@@ -41,7 +33,7 @@ def hard_sigmoid(x: Traced, slope: float = 1 / 6, offset: float = 0.5) -> Traced
 
 
 def softplus(x: Traced) -> Traced:
-    return relu(x) + log1p(exp(-abs(x)))
+    return elementwise("softplus", x.astype(np.result_type(x.dtype, np.float16)))
 
 
 def mish(x: Traced) -> Traced:

@@ -136,7 +136,7 @@ def arcsinh(x: Traced) -> Traced:
     size = abs(x)
     near = log1p(size + size * size / (1 + sqrt(1 + size * size)))
     result = where(size > HUGE, log(size) + math.log(2), near)
-    return where(x < 0, -result, result)
+    return where(x < 0, -result, where(x == 0, x, result))
 
 
 def arccosh(x: Traced) -> Traced:
@@ -148,14 +148,8 @@ def arctanh(x: Traced) -> Traced:
 
 
 def arctan2(y: Traced, x: Traced) -> Traced:
-    rise, run = abs(y), abs(x)
-    angle = where(rise == run, where(run == 0, run, math.pi / 4), arctan(rise / run))
-    angle = where(_has_sign_bit(x), math.pi - angle, angle)
-    return where(_has_sign_bit(y), -angle, angle)
-
-
-def _has_sign_bit(x: Traced) -> Traced:
-    return (x < 0) | (1 / x < 0)
+    y, x = promote(y, x)
+    return elementwise("atan2", y, x.astype(np.result_type(x.dtype, np.float16)))
 
 
 def hypot(a: Traced, b: Traced) -> Traced:
@@ -166,4 +160,4 @@ def hypot(a: Traced, b: Traced) -> Traced:
 
 def logaddexp(a: Traced, b: Traced) -> Traced:
     distance = where(a == b, 0, abs(a - b))  # equal infinities would give NaN
-    return maximum(a, b) + log1p(exp(-distance))
+    return maximum(a, b) + elementwise("softplus", -distance)

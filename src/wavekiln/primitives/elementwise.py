@@ -91,6 +91,7 @@ FUNCTIONS = {
     "log1p": Function(1, "f", np.log1p),
     "tanh": Function(1, "f", np.tanh),
     "sigmoid": Function(1, "f", _sigmoid),
+    "softplus": Function(1, "f", lambda x: np.logaddexp(x, 0)),
     "erf": Function(1, "f", np.vectorize(math.erf, otypes=[np.float64])),
     "sin": Function(1, "f", np.sin),
     "cos": Function(1, "f", np.cos),
@@ -98,6 +99,7 @@ FUNCTIONS = {
     "asin": Function(1, "f", np.arcsin),
     "acos": Function(1, "f", np.arccos),
     "atan": Function(1, "f", np.arctan),
+    "atan2": Function(2, "f", np.arctan2),
 }
 
 

@@ -32,6 +32,8 @@ class Processor:
     function_costs: tuple[tuple[str, int], ...] = (
         *(("div", 4), ("sqrt", 4), ("exp", 14), ("tanh", 14), ("sigmoid", 18), ("erf", 18)),
         *(("log", 20), ("sin", 22), ("cos", 22), ("expm1", 22), ("log1p", 44)),
+        *(("softplus", 22), ("pow", 85), ("tan", 55), ("asin", 32), ("acos", 34), ("atan", 30)),
+        *(("atan2", 48), ("fmod", 18), ("mod", 24), ("floordiv", 40)),
     )
 
     # A vector may straddle two cache lines, so its move costs more than a broadcast.

@@ -67,5 +67,12 @@ WK_CALL double f64_atan(double x) {
     return f64_copysign(eighth_turns * 0.7853981633974483 + offset, x);
 }
 
+WK_CALL double f64_atan2(double y, double x) {
+    double rise = f64_abs(y), run = f64_abs(x);
+    /* Two zeros or two infinities have no quotient. */
+    double angle = f64_atan(f64_eq(rise, run) ? (run == 0 ? 0 : 1) : rise / run);
+    return f64_copysign(f64_to_bits(x) >> 63 ? 3.141592653589793 - angle : angle, y);
+}
+
 WK_CALL double f64_asin(double x) { return f64_atan(x / f64_sqrt((1 - x) * (1 + x))); }
 WK_CALL double f64_acos(double x) { return 2 * f64_atan(f64_sqrt((1 - x) / (1 + x))); }

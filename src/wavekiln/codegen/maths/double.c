@@ -154,6 +154,8 @@ WK_CALL double f64_log1p(double x) {
     return f64_log(sum) + (x - (sum - 1)) / sum;
 }
 
+WK_CALL double f64_softplus(double x) { return f64_max(x, 0) + f64_log1p(f64_exp(-f64_abs(x))); }
+
 /* The same series in pairs, for a positive finite x: pow magnifies its error up to 745 times. */
 WK_CALL f64_pair f64_precise_log(double x) {
     int n;

@@ -79,6 +79,59 @@ WK_VECTOR vfloat v_atanh_polynomial(vfloat z) {
     return sum;
 }
 
+WK_VECTOR vfloat v_atanh_tail_polynomial(vfloat z) {
+    vfloat sum = v_splat(0.28624472f);
+    sum = v_fma(sum, z, v_splat(0.33310005f));
+    sum = v_fma(sum, z, v_splat(0.42857257f));
+    sum = v_fma(sum, z, v_splat(0.6f));
+    return sum;
+}
+
+WK_VECTOR vfloat v_softplus_polynomial(vfloat z) {
+    vfloat sum = v_splat(0.0053648185f);
+    sum = v_fma(sum, z, v_splat(-0.03006577f));
+    sum = v_fma(sum, z, v_splat(0.0792045f));
+    sum = v_fma(sum, z, v_splat(-0.13753799f));
+    sum = v_fma(sum, z, v_splat(0.19153653f));
+    sum = v_fma(sum, z, v_splat(-0.24857163f));
+    sum = v_fma(sum, z, v_splat(0.33321324f));
+    sum = v_fma(sum, z, v_splat(-0.49999648f));
+    sum = v_fma(sum, z, v_splat(1.0f));
+    return sum;
+}
+
+WK_VECTOR vfloat v_atan_polynomial(vfloat z) {
+    vfloat sum = v_splat(-0.023350595f);
+    sum = v_fma(sum, z, v_splat(0.05887766f));
+    sum = v_fma(sum, z, v_splat(-0.0867469f));
+    sum = v_fma(sum, z, v_splat(0.110600784f));
+    sum = v_fma(sum, z, v_splat(-0.14282763f));
+    sum = v_fma(sum, z, v_splat(0.19999942f));
+    sum = v_fma(sum, z, v_splat(-0.33333334f));
+    return sum;
+}
+
+WK_VECTOR vfloat v_asin_polynomial(vfloat z) {
+    vfloat sum = v_splat(0.033417545f);
+    sum = v_fma(sum, z, v_splat(0.017342424f));
+    sum = v_fma(sum, z, v_splat(0.031050831f));
+    sum = v_fma(sum, z, v_splat(0.044605043f));
+    sum = v_fma(sum, z, v_splat(0.07500069f));
+    sum = v_fma(sum, z, v_splat(0.16666667f));
+    return sum;
+}
+
+WK_VECTOR vfloat v_tan_polynomial(vfloat z) {
+    vfloat sum = v_splat(0.004637745f);
+    sum = v_fma(sum, z, v_splat(0.001517033f));
+    sum = v_fma(sum, z, v_splat(0.012049824f));
+    sum = v_fma(sum, z, v_splat(0.026312327f));
+    sum = v_fma(sum, z, v_splat(0.0656357f));
+    sum = v_fma(sum, z, v_splat(0.16190389f));
+    sum = v_fma(sum, z, v_splat(0.4f));
+    return sum;
+}
+
 WK_VECTOR vfloat v_sin_polynomial(vfloat z) {
     vfloat sum = v_splat(-0.00019513954f);
     sum = v_fma(sum, z, v_splat(0.008332151f));
@@ -105,6 +158,9 @@ static const float wk_half_pi_part0 = 1.5703125f;
 static const float wk_half_pi_part1 = 0.0004837513f;
 static const float wk_half_pi_part2 = 7.5495336e-08f;
 static const float wk_half_pi_part3 = 2.563344e-12f;
+
+static const float wk_quarter_pi_part0 = 0.7853981f;
+static const float wk_quarter_pi_part1 = 3.7748947e-08f;
 
 static const double wk_f64_ln2_part0 = 0.6931471805592082;
 static const double wk_f64_ln2_part1 = 7.371002565167799e-13;

@@ -1,4 +1,4 @@
-/* The float32 functions that have no vector form, and conversions to and from half precision. */
+/* The scalars that the vector layer builds on, and conversions to and from half precision. */
 
 WK_INLINE float f32_infinity(void) { return f32_from_unseen_bits(0x7F800000u); }
 WK_INLINE float f32_nan(void) { return f32_from_unseen_bits(0x7FC00000u); }
@@ -21,15 +21,6 @@ WK_INLINE float f32_sqrt(float x) {
 #else
     return (float)f64_sqrt(x);
 #endif
-}
-
-WK_CALL float f32_tan(float x) { return (float)f64_tan(x); }
-WK_CALL float f32_asin(float x) { return (float)f64_asin(x); }
-WK_CALL float f32_acos(float x) { return (float)f64_acos(x); }
-WK_CALL float f32_atan(float x) { return (float)f64_atan(x); }
-
-WK_CALL float f32_pow(float x, float y) {
-    return (float)f64_pow_from_magnitude(x, y, f64_exp(y * f64_log(f32_abs(x))));
 }
 
 WK_INLINE float f16_to_f32(uint16_t half) {

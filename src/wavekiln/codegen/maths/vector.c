@@ -10,6 +10,9 @@ WK_VECTOR vfloat v_clamp(float low, float high, vfloat x) {
     return v_at_most(v_splat(high), v_at_least(v_splat(low), x));
 }
 
+/* Negates x where the sign bit of `sign` is set. */
+WK_VECTOR vfloat v_times_sign(vfloat x, vfloat sign) { return v_bits_xor(x, v_bits_and(sign, v_splat(-0.0f))); }
+
 /* Adds a partial sum to the total, and returns what rounding left out, for the next partial sum. */
 WK_VECTOR vfloat v_carry(vfloat *total, vfloat partial) {
     vfloat sum = v_add(*total, partial), share = v_sub(sum, *total);
@@ -59,6 +62,11 @@ WK_VECTOR vfloat v_sigmoid(vfloat x) {
     return v_div(odds, v_add(odds, v_splat(1.0f)));
 }
 
+WK_VECTOR vfloat v_softplus(vfloat x) {
+    vfloat odds = v_exp_bounded(v_at_least(v_splat(-120.0f), v_neg(v_abs(x))));
+    return v_fma(odds, v_softplus_polynomial(odds), v_at_least(v_splat(0.0f), x));
+}
+
 /* With x = n ln 2 + r, half the result is (2^(n-1) - 1/2) + 2^(n-1) expm1(r). */
 WK_VECTOR vfloat v_expm1(vfloat x) {
     vfloat rounder = v_splat(0x1.8p23f + 126.0f), bounded = v_clamp(-20.0f, 89.0f, x);
@@ -89,11 +97,15 @@ WK_VECTOR vfloat v_logarithm_limits(vfloat x, vfloat y) {
     return v_where(v_eq(x, v_splat(0.0f)), v_splat(-f32_infinity()), y);
 }
 
-WK_VECTOR_CALL vfloat v_log(vfloat x) {
+/* As v_reduce_logarithm, for subnormal numbers too. */
+WK_VECTOR vfloat v_reduce_any_logarithm(vfloat x, vfloat *n) {
     vmask subnormal = v_lt(x, v_splat(0x1p-126f));
     vfloat normal = v_mul(x, v_where(subnormal, v_splat(0x1p23f), v_splat(1.0f)));
-    vfloat n, bias = v_where(subnormal, v_splat(150.0f), v_splat(127.0f));
-    vfloat f = v_reduce_logarithm(normal, bias, &n);
+    return v_reduce_logarithm(normal, v_where(subnormal, v_splat(150.0f), v_splat(127.0f)), n);
+}
+
+WK_VECTOR_CALL vfloat v_log(vfloat x) {
+    vfloat n, f = v_reduce_any_logarithm(x, &n);
     return v_logarithm_limits(x, v_fma(n, v_splat(0.69314718f), v_mul(f, v_log1p_polynomial(f))));
 }
 
@@ -113,31 +125,34 @@ WK_VECTOR_CALL vfloat v_log1p(vfloat x) {
     return v_where(v_lt(v_abs(x), v_splat(0x1p-25f)), x, v_logarithm_limits(whole, y));
 }
 
-/* Recomputes in double precision the lanes of y whose x is beyond the limit. */
-WK_VECTOR_RARE vfloat v_sine_beyond(float limit, vfloat x, int quarter_turns, vfloat y) {
+/* Up to here, n times each leading part of pi/2 is exact in x = n pi/2 + r. */
+static const float wk_largest_angle = 12000.0f;
+
+/* Whether the last bit is set. */
+WK_VECTOR vmask v_is_odd(vfloat x) { return v_lt(v_bits_xor(v_bits_left(x, 31), v_splat(1.0f)), v_splat(0.0f)); }
+
+/* Recomputes in double precision the lanes of y whose x is too large to reduce in floats. */
+WK_VECTOR_RARE vfloat v_sine_beyond(vfloat x, int quarter_turns, vfloat y) {
     float angles[WK_LANES], sines[WK_LANES];
     v_store(angles, x);
     v_store(sines, y);
     for (int i = 0; i < WK_LANES; i++) {
-        if (f32_abs(angles[i]) > limit) sines[i] = (float)f64_sine(angles[i], quarter_turns);
+        if (f32_abs(angles[i]) > wk_largest_angle) sines[i] = (float)f64_sine(angles[i], quarter_turns);
     }
     return v_load(sines);
 }
 
 /* sin(x + quarter_turns pi/2), by way of x = n pi/2 + r. */
 WK_VECTOR vfloat v_sine(vfloat x, int quarter_turns) {
-    /* Up to here, n times each leading part of pi/2 is exact. */
-    const float limit = 12000.0f;
     vfloat rounder = v_splat(0x1.8p23f + (float)quarter_turns);
     vfloat quadrant = v_fma(x, v_splat(0.63661977f), rounder);
     vfloat n = v_sub(quadrant, rounder);
     vfloat r = v_fma(n, v_splat(-wk_half_pi_part1), v_fma(n, v_splat(-wk_half_pi_part0), x));
     r = v_fma(n, v_splat(-wk_half_pi_part3), v_fma(n, v_splat(-wk_half_pi_part2), r));
     vfloat square = v_mul(r, r);
-    vmask odd = v_lt(v_bits_xor(v_bits_left(quadrant, 31), v_splat(1.0f)), v_splat(0.0f));
-    vfloat y = v_where(odd, v_cos_polynomial(square), v_mul(r, v_sin_polynomial(square)));
-    y = v_bits_xor(y, v_bits_and(v_bits_left(quadrant, 30), v_splat(-0.0f)));
-    if (v_any(v_lt(v_splat(limit), v_abs(x)))) return v_sine_beyond(limit, x, quarter_turns, y);
+    vfloat y = v_where(v_is_odd(quadrant), v_cos_polynomial(square), v_mul(r, v_sin_polynomial(square)));
+    y = v_times_sign(y, v_bits_left(quadrant, 30));
+    if (v_any(v_lt(v_splat(wk_largest_angle), v_abs(x)))) return v_sine_beyond(x, quarter_turns, y);
     return y;
 }
 

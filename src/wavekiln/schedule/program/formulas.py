@@ -20,7 +20,8 @@ BYTES = (np.dtype(np.int8), np.dtype(np.uint8))
 LANE_INTEGERS = (*BYTES, INT32)  # each takes 32 bits of a vector
 
 COSTLY_FUNCTIONS = {"div", "sqrt", "exp", "log", "tanh", "sigmoid", "erf", "sin", "cos", "expm1",
-                    "log1p"}  # fmt: skip
+                    "log1p", "softplus", "pow", "tan", "asin", "acos", "atan", "atan2", "fmod",
+                    "mod", "floordiv"}  # fmt: skip
 VECTOR_FUNCTIONS = {"add", "sub", "mul", "neg", "abs", "max", "min", "floor", "ceil", "rint",
                     "eq", "lt", "le", "where", *COSTLY_FUNCTIONS}  # fmt: skip
 FIXED_POINT_FUNCTIONS = {"times_fraction", "shift_down", "ones_complement"}
