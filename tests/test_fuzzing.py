@@ -19,5 +19,5 @@ def test_only_our_errors_come_out(seed, cases):
     summary = json.loads(done.stdout)
     assert summary["cases"] == cases
     reached = {"nam generated", "rtneural generated", "onnx generated", "bundle ran"}
-    reached.add("tflite imported")
+    reached |= {"tflite imported", "guitarml imported"}
     assert reached <= summary["outcomes"].keys()

@@ -80,7 +80,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--first", type=int, default=0, help="the number of the first case")
     parser.add_argument("--cases", type=int, default=sys.maxsize)
     parser.add_argument("--seconds", type=float, default=60, help="start no batch after this")
-    parser.add_argument("--only", choices=["nam", "rtneural", "onnx", "tflite", "bundle"])
+    parser.add_argument(
+        "--only", choices=["nam", "rtneural", "guitarml", "onnx", "tflite", "bundle"]
+    )
     parser.add_argument("--operator-tests", action="store_true", help="start from onnx's too")
     parser.add_argument("--keep", type=Path, help="a folder for the inputs of findings")
     return parser.parse_args()
@@ -93,6 +95,7 @@ def make_subjects(arguments: argparse.Namespace, scratch: Path) -> list[tuple[st
     everything = [
         ("nam", partial(subjects.json_model, ".nam", samples.nam_samples())),
         ("rtneural", partial(subjects.json_model, ".json", samples.rtneural_samples())),
+        ("guitarml", partial(subjects.json_model, ".json", samples.guitarml_samples())),
         *[("onnx", partial(subjects.onnx_model, own))] * 2,
         *[("onnx", partial(subjects.onnx_model, suite))] * 3,
         *[("tflite", partial(subjects.tflite_model, samples.tflite_samples()))] * 2,

@@ -1,6 +1,8 @@
 """The errors that users see. Each message names its cause and needs no traceback."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class Error(Exception):
@@ -21,6 +23,19 @@ class InputError(Error):
 
 class ToolchainError(Error):
     """The C compiler, the cache or an emulator is missing or failed."""
+
+
+@contextmanager
+def naming_the_file(source: object) -> Iterator[None]:
+    try:
+        yield
+    except (ModelError, UnsupportedError, InputError) as error:
+        if isinstance(source, str | os.PathLike):
+            error.args = (f"{os.fspath(source)}: {error}",)
+        raise
+    except MemoryError as error:
+        subject = os.fspath(source) if isinstance(source, str | os.PathLike) else "the model"
+        raise ModelError(f"there is not enough memory to compile {subject}: {error}") from None
 
 
 def is_debugging() -> bool:

@@ -9,8 +9,8 @@ import soundfile
 from support.sound_files import Delay, chunk, encoded, hiss
 
 from wavekiln.audio import render_file
-from wavekiln.audio.chunks import position_chunk
-from wavekiln.audio.reading import open_sound
+from wavekiln.sound_files.chunks import position_chunk
+from wavekiln.sound_files.reading import open_sound
 
 CHUNKS = [
     chunk(*position_chunk(48000 * 3600)),

@@ -89,8 +89,9 @@ def test_levels_are_those_of_the_chosen_submodel(cli):
     [(None, "a sound file"), (b"\x1c\0\0\0TFL3", "TFLite"), (b"\x14\0\0\0ORTM", ".ort")],
 )
 def test_a_valid_file_of_another_kind_is_named(cli, content, cause):
-    Path("other.bin").write_bytes(content or Path("in.wav").read_bytes())
-    assert cause in cli("inspect", "other.bin", status=1).err
+    path = Path("other.bin" if content else "other.onnx")
+    path.write_bytes(content or Path("in.wav").read_bytes())
+    assert cause in cli("inspect", path, status=1).err
 
 
 def test_a_spectral_model_plays_sound(cli):

@@ -154,7 +154,7 @@ BROKEN = {
     "samplerate must be a number": WIDE | {"samplerate": "fast"},
     "17 knobs": amplifier(units=1, knobs=17),
     "in_shape is missing": {"layers": SMALL["layers"]},
-    "neither a .nam model's architecture nor RTNeural's layers": {"state_dict": {}},
+    "JSON, but has no architecture": {"state_dict": {}},
 }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import soundfile
-from support import nam_models, rtneural_models
+from support import guitarml_models, nam_models, rtneural_models
 from support.onnx_models import noise, parse
 
 SIGNAL = (1, 80, 16)
@@ -85,6 +85,8 @@ FILES = {
     r"(guitar|noisy|in|speech|di)\.(wav|flac)": sound,
     r"vocoder\.safetensors|state\.pt": vocoder,
     r"mel\.npy": lambda path: np.save(path, noise(5, 8)),
+    r"cab\.wav": lambda path: soundfile.write(path, 0.1 * noise(32), 48000),
+    r"proteus\.json": lambda path: nam_models.write(guitarml_models.pedal(inputs=2), path),
     r"amp\.aidax": recurrent(knobs=0),
     r"pedal\.json": recurrent(knobs=2),
     r"(model|offline|net|classifier)\.onnx": CONVOLUTIONS,

@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 import soxr  # type: ignore[import-untyped]
 
-from wavekiln.audio.formats import Samples
 from wavekiln.errors import ModelError
+from wavekiln.sound_files.formats import Samples
 
 
 class SoundStream(Protocol):
@@ -34,7 +34,7 @@ class Chain:
     def __init__(
         self, model: SoundModel, rate: int, inputs: int, outputs: int, refuses_nan: bool = False
     ) -> None:
-        copies = inputs if model.channels == (1, 1) else 1
+        copies = inputs if model.channels and model.channels[0] == 1 else 1
         self.streams = [model.stream() for _ in range(copies)]
         self.outputs = outputs
         self.early_frames = self.streams[0].latency
@@ -51,6 +51,9 @@ class Chain:
             return np.empty((0, self.outputs), np.float32)
         parts = np.hsplit(block, len(self.streams))
         block = np.column_stack(list(map(self._run, self.streams, parts)))
+        if block.shape[1] > self.outputs:
+            # A model that widens mono gives each side from the copy that heard that side.
+            block = np.ascontiguousarray(block[:, :: self.outputs + 1])
         dropped = min(self.early_frames, len(block))
         self.early_frames -= dropped
         block = block[dropped:]

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wavekiln.audio.formats import Samples
 from wavekiln.audio.levels import Gains
 from wavekiln.errors import InputError
+from wavekiln.sound_files.formats import Samples
 
 if TYPE_CHECKING:
     from wavekiln.model import Model, Stream

@@ -2,11 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
-from wavekiln.errors import InputError
+from wavekiln.errors import InputError, naming_the_file
+
+File: TypeAlias = str | os.PathLike[str]
 
 CUSTOMARY_LOUDNESS = -18.0  # the target of Neural Amp Modeler's plug-in
 MOST_DECIBELS = 200.0
@@ -43,14 +46,15 @@ class Levels:
 
     def gains(
         self,
-        model: str | os.PathLike[str],
+        model: File | Sequence[File],
         warn: Callable[[str], None] = warnings.warn,
         *,
         size: float = 1.0,
     ) -> Gains:
         """A level that the file does not state is left as it is, with a warning.
 
-        `size` picks the submodel of a container, as it does for `compile`.
+        `size` picks the submodel of a container, as it does for `compile`. A chain takes its input
+        level from its first model and the others from its last, passing over impulse responses.
         """
         wanted = {
             "loudness": self.loudness,
@@ -58,10 +62,13 @@ class Levels:
             "output_level_dbu": self.output_dbu,
         }
         asked = {key: level for key, level in wanted.items() if level is not None}
-        stated = _stated_levels(Path(model), list(asked), size) if asked else {}
+        stated = {}
         for key in asked:
-            if key not in stated:
-                warn(f"{os.fspath(model)} states no {key}, so that level stays as it is")
+            file = _file_that_sets(key, model)
+            if (level := _stated_level(file, key, size)) is None:
+                warn(f"{os.fspath(file)} states no {key}, so that level stays as it is")
+            else:
+                stated[key] = level
         above = dict.fromkeys(wanted, 0.0) | {key: asked[key] - stated[key] for key in stated}
         # A hotter interface records smaller numbers, and needs smaller ones to play as loud.
         return Gains(
@@ -77,19 +84,29 @@ def check_decibels(what: str, decibels: float) -> None:
         )
 
 
-def _stated_levels(model: Path, keys: list[str], size: float) -> dict[str, float]:
-    from wavekiln.compiler.driver import naming_the_file
-    from wavekiln.compiler.sources import is_sound_model
+def _file_that_sets(key: str, model: File | Sequence[File]) -> Path:
+    from wavekiln.compiler.kinds import is_capture, is_impulse_response, stages_of
+
+    files, models, has_capture = [Path(x) for x in stages_of(model)], [], False
+    for file in files:
+        with naming_the_file(file):
+            has_capture |= not file.is_dir() and is_capture(file)
+            if file.is_dir() or not is_impulse_response(file):
+                models.append(file)
+    if not has_capture:
+        with naming_the_file(files[0] if files else None):
+            raise InputError("only a .nam file states its loudness and levels; give gains instead")
+    return models[0 if key == "input_level_dbu" else -1]
+
+
+def _stated_level(file: Path, key: str, size: float) -> float | None:
+    from wavekiln.compiler.kinds import is_capture
     from wavekiln.frontends.documents.reading import read_document
     from wavekiln.frontends.nam.envelope import metadata_for
 
-    with naming_the_file(model):
-        if model.is_dir() or not is_sound_model(model):
-            raise InputError("only a .nam file states its loudness and levels; give gains instead")
-        stated = {}
-        for metadata in metadata_for(read_document(model), size):
-            for key in keys:
-                if key not in stated and metadata[key].is_given:
-                    stated[key] = metadata[key].number()
-                    check_decibels(metadata[key].path, stated[key])
-        return stated
+    with naming_the_file(file):
+        for metadata in metadata_for(read_document(file), size) if is_capture(file) else ():
+            if metadata[key].is_given:
+                check_decibels(metadata[key].path, metadata[key].number())
+                return metadata[key].number()
+    return None

@@ -9,9 +9,9 @@ from typing import Any
 
 from wavekiln.audio.chain import SoundModel
 from wavekiln.audio.devices import Device, portaudio, quiet_libraries
-from wavekiln.audio.formats import Samples
 from wavekiln.audio.player import Player
 from wavekiln.errors import Error, InputError
+from wavekiln.sound_files.formats import Samples
 
 
 @dataclass(frozen=True)

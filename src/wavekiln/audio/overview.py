@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from wavekiln.audio.formats import Samples
+from wavekiln.sound_files.formats import Samples
 
 Table: TypeAlias = NDArray[np.float64]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavekiln.audio.chain import Chain, SoundModel
-from wavekiln.audio.formats import Samples
+from wavekiln.sound_files.formats import Samples
 
 REHEARSAL_SECONDS = 2
 

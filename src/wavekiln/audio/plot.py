@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wavekiln.audio.formats import Samples
 from wavekiln.audio.overview import Overview, Table
 from wavekiln.pictures import new_figure
+from wavekiln.sound_files.formats import Samples
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

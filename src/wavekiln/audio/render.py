@@ -8,12 +8,12 @@ from typing import Protocol
 import numpy as np
 
 from wavekiln.audio.chain import Chain, SoundModel
-from wavekiln.audio.encoding import Encoding
-from wavekiln.audio.formats import Samples, closest_format, with_room
-from wavekiln.audio.reading import open_sound
-from wavekiln.audio.writing import write_blocks
 from wavekiln.errors import InputError
 from wavekiln.files import protecting
+from wavekiln.sound_files.encoding import Encoding
+from wavekiln.sound_files.formats import Samples, closest_format, with_room
+from wavekiln.sound_files.reading import open_sound
+from wavekiln.sound_files.writing import write_blocks
 
 BLOCK_SAMPLES = 1 << 15  # over all channels, at the higher of the two rates
 TAIL_FRAMES = 256
@@ -51,8 +51,8 @@ def render_file(
 ) -> Rendered:
     """The output keeps the source's rate, sample format, length, timing and metadata.
 
-    A mono model runs once per channel. `progress` gets the frames done and their total. Sound past
-    full scale is written as floating point or refused, unless `clip` is set.
+    A model with a mono input runs once per channel. `progress` gets the frames done and their
+    total. Sound past full scale is written as floating point or refused, unless `clip` is set.
     """
     source, destination = Path(source), Path(destination)
     with protecting(), open_sound(source) as sound:
@@ -110,7 +110,7 @@ def _output_channels(model: SoundModel, source: Path, channels: int) -> int:
             f"cannot run {source}: the model does not take sound in and give sound out"
         )
     inputs, outputs = model.channels
-    if (inputs, outputs) == (1, 1):
+    if inputs == 1 and outputs in (1, channels):
         return channels
     if channels != inputs:
         raise InputError(f"{source} has {channels} channel(s), but the model takes {inputs}")

@@ -21,7 +21,7 @@ def amount_option(name: str, form: str, meaning: str) -> Any:
     return typer.Option(name, metavar=form, help=meaning, callback=checked)
 
 
-ModelFile = Annotated[Path, path_argument("MODEL", "A .nam, .onnx, .pt2 or RTNeural file.")]
+ModelFile = Annotated[Path, path_argument("MODEL", "A model's file, or an impulse response.")]
 ModelOrBundle = Annotated[Path, path_argument("MODEL", "A model's file, or a bundle's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 KernelCount = Annotated[

@@ -54,7 +54,8 @@ def export(
         )
     bundle = open_bundle(model, flags)
     if form is Format.LV2:
-        content = bundle.weights if model.is_dir() else model.read_bytes()
+        files = (model, *(flags.then or ()))
+        content = bundle.weights if model.is_dir() else b"".join(x.read_bytes() for x in files)
         uri = named_uri(name) if is_named else content_uri(name, content)
         effect = write_lv2(bundle, folder, name, title=model.stem, knobs=settings, uri=uri)
         say(f"Wrote the plug-in {uri} for {', '.join(bundle.manifest.targets)} to {folder}.")

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from wavekiln.compiler.options import Options
     from wavekiln.frontends.framing import Framing
 
+Source = TypeVar("Source")
+
 SHAPE, VALUE, STREAM, STATE = "NAME=1,3,?,1:64", "NAME=NUMBERS", "NAME=AXIS", "OUT=IN"
 STFT, CONTEXT, BYTES = "SIZE,HOP,WINDOW", "HOP,HISTORY", "BYTES|110KB|64KiB"
 
@@ -28,6 +30,16 @@ def _flag(name: str, form: str, meaning: str) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class ModelFlags:
+    then: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--then",
+            metavar="MODEL",
+            help="Play the sound through this model or impulse response next. Repeat for a chain.",
+            readable=False,
+            show_default=False,
+        ),
+    ] = None
     shapes: Annotated[
         list[str] | None,
         _flag(
@@ -70,7 +82,10 @@ class ModelFlags:
         _flag("--context", CONTEXT, "Give the model each hop after the samples before it."),
     ] = None
     sample_rate: Annotated[
-        float | None, _flag("--sample-rate", "HZ", "The model's rate, if its file does not say.")
+        float | None,
+        _flag(
+            "--sample-rate", "HZ", "The rate of a chain, and of a model whose file does not say."
+        ),
     ] = None
     sizes: Annotated[
         list[float] | None,
@@ -121,6 +136,10 @@ class ModelFlags:
     @property
     def active_size(self) -> float:
         return self.sizes[-1] if self.sizes else 1.0
+
+    def source(self, model: Source) -> "Source | list[Source | Path]":
+        """What to compile: `model`, or the chain that it starts."""
+        return [model, *self.then] if self.then else model
 
     def options(self) -> "Options":
         from wavekiln.compiler.options import checked_options
@@ -179,7 +198,8 @@ def model_command(command: Callable[..., None]) -> Callable[..., None]:
         except MemoryError as error:
             raise Error(f"{given['model']}: there is not enough memory") from error
         except Error as error:
-            if not any(str(x) in str(error) for x in given.values() if isinstance(x, Path)):
+            paths = [x for x in given.values() if isinstance(x, Path)] + (given["flags"].then or [])
+            if not any(str(x) in str(error) for x in paths):
                 raise Error(f"{given['model']}: {error}") from error
             raise
 

@@ -28,7 +28,9 @@ def open_bundle(path: Path, flags: ModelFlags, is_profiled: bool = False) -> "Bu
     from wavekiln.compiler.driver import make_bundle
 
     with progress_bar() as progress:
-        return make_bundle(path, replace(flags.options(), is_profiled=is_profiled), progress)
+        return make_bundle(
+            flags.source(path), replace(flags.options(), is_profiled=is_profiled), progress
+        )
 
 
 def open_model(path: Path, flags: ModelFlags) -> "Model":
@@ -40,7 +42,7 @@ def open_model(path: Path, flags: ModelFlags) -> "Model":
     from wavekiln.compiler.driver import make_model
 
     with progress_bar() as progress:
-        return make_model(path, flags.options(), progress)
+        return make_model(flags.source(path), flags.options(), progress)
 
 
 def build(bundle: "Bundle") -> "Engine":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from wavekiln.cli import flag_syntax as syntax
+from wavekiln.cli.model_flags import ModelFlags
 from wavekiln.cli.spreading import spread_flags
 from wavekiln.errors import InputError
 
@@ -50,11 +51,12 @@ class SoundFlags:
         self._knobs()
 
     def controlled(
-        self, model: "Model", path: Path, size: float, warn: Callable[[str], None]
+        self, model: "Model", path: Path, flags: ModelFlags, warn: Callable[[str], None]
     ) -> "Controlled":
         from wavekiln.audio import Controlled
 
-        return Controlled(model, self._levels().gains(path, warn, size=size), self._knobs())
+        gains = self._levels().gains(flags.source(path), warn, size=flags.active_size)
+        return Controlled(model, gains, self._knobs())
 
     def _levels(self) -> "Levels":
         from wavekiln.audio.levels import CUSTOMARY_LOUDNESS, Levels

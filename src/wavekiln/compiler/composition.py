@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wavekiln.compiler.driver import naming_the_file
+from wavekiln.compiler.inlining import inlined
+from wavekiln.compiler.kinds import is_sound_model
 from wavekiln.compiler.options import checked_options
-from wavekiln.compiler.sources import import_usual_case, is_sound_model
-from wavekiln.errors import InputError
+from wavekiln.compiler.sources import import_usual_case
+from wavekiln.errors import InputError, naming_the_file
 from wavekiln.frontends.framing import Framing
 from wavekiln.frontends.request import DeclaredDim, Request
 from wavekiln.ir import Network, current_trace
 from wavekiln.ir.interface import TIME
-from wavekiln.ir.rewrite import inline, substituting
 from wavekiln.operators.traced import Traced, lift
-from wavekiln.symbolic import Dim, Shape, substitute
+from wavekiln.symbolic import Dim, Shape
 
 
 def function(
@@ -63,7 +63,7 @@ def function(
                 request = _CallRequest(**vars(request), arguments=arguments)
             network = import_usual_case(source, replace(options, request=request))
             given = arguments.by_name(network.input_names)
-            results = _inlined(network, given)
+            results = inlined(network, given, _signal_length(network, given))
             if network.sample_rate and given:
                 _check_rate(network.sample_rate, given[network.input_names[0]].value.type.size)
         return results[0] if len(results) == 1 else results
@@ -122,18 +122,8 @@ class _CallRequest(Request):
         return shapes
 
 
-def _inlined(network: Network, arguments: Mapping[str, Traced]) -> tuple[Traced, ...]:
-    graph = network.graph
-    given = list(zip(arguments.items(), graph.inputs, strict=True))
-    lengths = [x.shape[0] for (_, x), own in given if x.ndim and own.shape[:1] == (TIME.dim,)]
-    # A model of sound is imported for a signal of any length.
-    resized = {TIME: lengths[0]} if network.time_axis is not None and lengths else {}
-    operands = []
-    for (name, argument), own in given:
-        shape = tuple(substitute(dim, resized) for dim in own.shape)
-        if argument.shape != shape:
-            raise InputError(f"{name!r} needs the shape {shape}, not {argument.shape}")
-        if argument.dtype.kind == "f" and own.dtype.kind != "f":
-            raise InputError(f"{name!r} needs the type {own.dtype}, not {argument.dtype}")
-        operands.append(argument.astype(own.dtype).value)
-    return tuple(map(Traced, inline(graph, operands, substituting(resized))))
+def _signal_length(network: Network, arguments: Mapping[str, Traced]) -> Dim:
+    """A model of sound is imported for a signal of any length."""
+    given = zip(arguments.values(), network.graph.inputs, strict=True)
+    lengths = [x.shape[0] for x, own in given if x.ndim and own.shape[:1] == (TIME.dim,)]
+    return lengths[0] if network.time_axis is not None and lengths else TIME.dim

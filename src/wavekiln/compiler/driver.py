@@ -7,7 +7,6 @@ weights leads to the C and a recipe, so a second model of one architecture runs 
 import os
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -15,9 +14,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from wavekiln.bundle import Bundle
 from wavekiln.compiler.footprint import check_ram, with_code_size
 from wavekiln.compiler.jobs import Job, import_jobs, parameter_origins, pooled_parameters
+from wavekiln.compiler.kinds import is_chain, is_path, stages_of
 from wavekiln.compiler.options import Options, Shapes, checked_options
 from wavekiln.compiler.recipe import Architecture
-from wavekiln.errors import InputError, ModelError, UnsupportedError
+from wavekiln.errors import ModelError, naming_the_file
 from wavekiln.frontends.framing import Framing
 from wavekiln.ir import Network, Parameter
 from wavekiln.ir.printer import format_graph
@@ -62,8 +62,9 @@ def compile(
     profile: bool = False,
     progress: Progress | None = None,
 ) -> Model:
-    """Compiles a `.nam`, ONNX or TFLite file, an `onnx.ModelProto`, a PyTorch module or a function.
+    """Compiles a model's file, an `onnx.ModelProto`, a PyTorch module or a function.
 
+    A sound file is an impulse response, and a list is a chain of models of sound.
     docs/python.md explains the arguments.
     """
     options = checked_options(
@@ -109,7 +110,7 @@ def make_bundle(source: Any, options: Options, progress: Progress | None = None)
 
 
 def _cached_bundle(source: Any, options: Options, report: Progress) -> Bundle:
-    key = _file_key(Path(source), options) if isinstance(source, str | os.PathLike) else None
+    key = _file_key(source, options)
     if key and (content := find_bytes("bundles", key)):
         cached: Bundle = pickle.loads(content)
         return cached
@@ -179,24 +180,22 @@ def _job_key(job: Job, numbers: Mapping[Parameter, int]) -> str:
     return digest(format_graph(network.graph), repr((ports, choices, places)))
 
 
-@contextmanager
-def naming_the_file(source: Any) -> Iterator[None]:
-    try:
-        yield
-    except (ModelError, UnsupportedError, InputError) as error:
-        if isinstance(source, str | os.PathLike):
-            error.args = (f"{os.fspath(source)}: {error}",)
-        raise
-    except MemoryError as error:
-        subject = os.fspath(source) if isinstance(source, str | os.PathLike) else "the model"
-        raise ModelError(f"there is not enough memory to compile {subject}: {error}") from None
+def _file_key(source: Any, options: Options) -> str | None:
+    """None unless the source is a file or a chain of files."""
+    if not all(map(is_path, stages := stages_of(source))):
+        return None
+    digests = []
+    for stage in stages:
+        with naming_the_file(stage if is_chain(source) else None):
+            digests.append(_file_digest(Path(stage)))
+    return digest(_compiler_identity(), options.key(), repr((is_chain(source), digests)))
 
 
-def _file_key(path: Path, options: Options) -> str:
+def _file_digest(path: Path) -> str:
     try:
         if path.exists() and not (path.is_file() and path.stat().st_size <= LARGEST_FILE):
             raise ModelError(f"a model must be a file of at most {LARGEST_FILE >> 30} GiB")
-        return digest(_compiler_identity(), path.suffix.lower(), options.key(), path.read_bytes())
+        return digest(path.suffix.lower(), path.read_bytes())
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot read it: {getattr(error, 'strerror', error)}") from None
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wavekiln.compiler.kinds import is_capture, stages_of
 from wavekiln.compiler.options import Options
-from wavekiln.compiler.sources import import_network, is_sound_model
+from wavekiln.compiler.sources import import_network
 from wavekiln.errors import InputError
 from wavekiln.ir import Array, Graph, Network, Parameter
 from wavekiln.ir.printer import format_graph
@@ -29,7 +30,7 @@ class Job(NamedTuple):
 
 def import_jobs(source: Any, options: Options) -> list[Job]:
     variants = options.each()
-    if len({x.size for x in variants}) > 1 and not is_sound_model(source):
+    if len({x.size for x in variants}) > 1 and not any(map(is_capture, stages_of(source))):
         raise InputError("only a slimmable .nam model has sizes")
     networks: list[Network] = []
     for variant in (x for x in variants if x.target == options.target):
@@ -62,7 +63,8 @@ def pooled_parameters(jobs: Sequence[Job]) -> tuple[list[Parameter], dict[Parame
     for network, options in jobs:
         namesakes: Counter[Hashable] = Counter()
         for parameter, origin in parameter_origins(network.graph).items():
-            name = (options.size, origin, parameter.array.dtype, parameter.array.shape)
+            size = None if origin.startswith(network.unsized_origins) else options.size
+            name = (size, origin, parameter.array.dtype, parameter.array.shape)
             namesakes[name] += 1
             if parameter in numbers:
                 continue

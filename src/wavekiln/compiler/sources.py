@@ -2,13 +2,20 @@
 
 import importlib.util
 import math
-import os
 import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from wavekiln.compiler.kinds import (
+    is_capture,
+    is_chain,
+    is_impulse_response,
+    is_path,
+    is_sound_model,
+    is_tflite,
+)
 from wavekiln.compiler.options import Options
 from wavekiln.errors import InputError, ModelError, UnsupportedError, install_hint
 from wavekiln.frontends.documents.limits import CUSTOMARY_RATE
@@ -19,8 +26,6 @@ from wavekiln.ir.interface import TIME
 from wavekiln.passes.cases import import_cases
 from wavekiln.passes.state import carry_state, growing_axes
 from wavekiln.passes.widening import widen_halves
-
-CAPTURE_SUFFIXES = (".nam", ".aidax", ".json")
 
 
 def import_network(source: Any, options: Options) -> Network:
@@ -38,13 +43,11 @@ def import_network(source: Any, options: Options) -> Network:
 
 def import_usual_case(source: Any, options: Options) -> Network:
     """Without the code for rare sizes, such as an open dim of 1 that meets a longer one."""
-    framing = options.framing
-    try:
-        network = _import_framed(source, options, framing) if framing else _import(source, options)
-    except ModelError as error:
-        if len(options.request.stream) > 1 and TIME.name in str(error):
-            error.args = (f"{error}; all streamed inputs must have the same number of frames",)
-        raise
+    if is_chain(source):
+        from wavekiln.compiler.chains import import_chain
+
+        return import_chain(source, options, _import_model)
+    network = _import_model(source, options)
     if options.sample_rate is None:
         return network
     if network.sample_rate not in (None, options.sample_rate):
@@ -54,40 +57,49 @@ def import_usual_case(source: Any, options: Options) -> Network:
     return replace(network, sample_rate=options.sample_rate)
 
 
-def is_sound_model(source: Any) -> bool:
-    """Whether the format itself says that the model takes a signal."""
-    return isinstance(source, str | os.PathLike) and _is_capture(Path(source))
+def _import_model(source: Any, options: Options) -> Network:
+    framing = options.framing
+    try:
+        return _import_framed(source, options, framing) if framing else _import(source, options)
+    except ModelError as error:
+        if len(options.request.stream) > 1 and TIME.name in str(error):
+            error.args = (f"{error}; all streamed inputs must have the same number of frames",)
+        raise
 
 
 def _import_framed(source: Any, options: Options, framing: Framing) -> Network:
     if is_sound_model(source):
-        raise InputError("a .nam or RTNeural model takes sound as it is, without framing")
+        raise InputError("a capture or an impulse response takes sound as it is, without framing")
     request = FrameRequest(**vars(options.request), framing=framing)
     network = _import(source, replace(options, request=request))
     return frame_network(network, carry_state(network, request.state, is_repeated=True), framing)
 
 
 def _import(source: Any, options: Options) -> Network:
-    is_path = isinstance(source, str | os.PathLike)
-    if is_path and _is_tflite(Path(source)):
+    is_file = is_path(source)
+    if is_tflite(source):
         from wavekiln.frontends.tflite import import_tflite
 
         return _in_float32(import_tflite(Path(source), options.request))
     if options.request.signature is not None:
         raise InputError("only a TFLite file has signatures")
-    if is_sound_model(source):
+    if is_capture(source):
         return _import_capture(Path(source), options)
-    is_archive = is_path and Path(source).suffix.lower() == ".pt2"
+    if is_impulse_response(source):
+        from wavekiln.frontends.impulse_response import import_impulse_response
+
+        return import_impulse_response(Path(source), options.request, options.sample_rate)
+    is_archive = is_file and Path(source).suffix.lower() == ".pt2"
     if is_archive or _is_instance(source, "torch.export", "ExportedProgram"):
         if importlib.util.find_spec("torch") is None:
             raise UnsupportedError(f"a .pt2 file needs PyTorch; {install_hint('torch')}")
         from wavekiln.frontends.torch import import_program
 
-        return _in_float32(import_program(Path(source) if is_path else source, options.request))
-    if is_path or _is_instance(source, "onnx", "ModelProto"):
+        return _in_float32(import_program(Path(source) if is_file else source, options.request))
+    if is_file or _is_instance(source, "onnx", "ModelProto"):
         from wavekiln.frontends.onnx import import_onnx
 
-        return _in_float32(import_onnx(Path(source) if is_path else source, options.request))
+        return _in_float32(import_onnx(Path(source) if is_file else source, options.request))
     if not callable(source):
         kind = type(source).__name__
         raise InputError(
@@ -109,7 +121,7 @@ def _in_float32(network: Network) -> Network:
 
 
 def _import_capture(path: Path, options: Options) -> Network:
-    """The keys tell the format, since both are also passed around as .json."""
+    """The keys tell the format, since all are also passed around as .json."""
     from wavekiln.frontends.documents.reading import read_document
 
     document, request = read_document(path), options.request
@@ -120,6 +132,13 @@ def _import_capture(path: Path, options: Options) -> Network:
             raise InputError("an RTNeural model takes no shapes, inputs, outputs, stream or state")
         network = import_rtneural(document, request.values)
         rate = network.sample_rate
+    elif document["model_data"].is_given:
+        from wavekiln.frontends.guitarml import PLAYERS_RATE, import_guitarml
+
+        if request != Request(values=request.values):
+            raise InputError("a GuitarML model takes no shapes, inputs, outputs, stream or state")
+        network = import_guitarml(document, request.values)
+        rate = options.sample_rate or PLAYERS_RATE
     elif document["architecture"].is_given or path.suffix.lower() == ".nam":
         from wavekiln.frontends.nam import import_nam
 
@@ -131,28 +150,10 @@ def _import_capture(path: Path, options: Options) -> Network:
         rate = network.sample_rate or options.sample_rate or CUSTOMARY_RATE
     else:
         raise ModelError(
-            "the file is JSON, but has neither a .nam model's architecture nor RTNeural's layers"
+            "the file is JSON, but has no architecture (.nam), layers (RTNeural) "
+            "or model_data (GuitarML)"
         )
     return replace(network, sample_rate=rate, has_swappable_weights=True)
-
-
-def _is_capture(path: Path) -> bool:
-    """By the suffix, or else by the first character, which no ONNX file shares with JSON."""
-    if path.suffix.lower() in (*CAPTURE_SUFFIXES, ".onnx", ".tflite"):
-        return path.suffix.lower() in CAPTURE_SUFFIXES
-    return _opening(path).lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n").startswith(b"{")
-
-
-def _is_tflite(path: Path) -> bool:
-    return path.suffix.lower() == ".tflite" or _opening(path)[4:8] == b"TFL3"
-
-
-def _opening(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(64)
-    except OSError as error:
-        raise ModelError(f"cannot read the file: {error.strerror}") from None
 
 
 def _is_instance(source: Any, module: str, kind: str) -> bool:

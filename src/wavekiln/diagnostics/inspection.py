@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wavekiln.bundle import Manifest
-from wavekiln.compiler.driver import make_bundle, naming_the_file
+from wavekiln.compiler.driver import make_bundle
 from wavekiln.compiler.options import Options
 from wavekiln.compiler.sources import import_network
-from wavekiln.errors import InputError
+from wavekiln.errors import InputError, naming_the_file
 
 
 def describe(manifest: Manifest) -> dict[str, Any]:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from wavekiln.bundle import Bundle, Manifest
-from wavekiln.compiler.driver import Progress, bundle_network, ignore_progress, naming_the_file
+from wavekiln.compiler.driver import Progress, bundle_network, ignore_progress
 from wavekiln.compiler.options import Options
 from wavekiln.compiler.sources import import_network, import_usual_case
 from wavekiln.diagnostics.bisection import Culprit, first_difference
 from wavekiln.diagnostics.comparison import TOLERANCE, Difference, difference
 from wavekiln.diagnostics.emulation import emulated_architecture
 from wavekiln.diagnostics.trial import is_emulated, run_calls, run_whole
-from wavekiln.errors import InputError
+from wavekiln.errors import InputError, naming_the_file
 from wavekiln.ir import Network
 from wavekiln.model.calls import Tensors, checked_feeds, frame_count
 from wavekiln.model.feeds import Feeds

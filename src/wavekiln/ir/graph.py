@@ -55,6 +55,7 @@ class Network:
     time_axis: int | None = None  # of the only input, where the format says that it is sound
     is_self_contained: bool = True  # false if files beside the source were read
     has_swappable_weights: bool = False  # users expect one build to take any other's
+    unsized_origins: tuple[str, ...] = ()  # Nodes whose origins start so are alike at every size.
     # The outputs whose rank the inputs' sizes decide. In the graph they end in dims of 1 instead.
     open_ranks: Mapping[str, Dim] = field(default_factory=dict)
 

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wavekiln.compiler.driver import naming_the_file
-from wavekiln.errors import InputError, ModelError
+from wavekiln.errors import InputError, ModelError, naming_the_file
 from wavekiln.ir import Array
 from wavekiln.wavenet.arrays import checked_integer
 from wavekiln.wavenet.engine import LONGEST

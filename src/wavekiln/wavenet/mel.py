@@ -8,13 +8,13 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wavekiln.audio.formats import Samples
 from wavekiln.compiler import compile
 from wavekiln.errors import InputError
 from wavekiln.model import Model
 from wavekiln.operators import arithmetic, fourier
 from wavekiln.operators.products import contract
 from wavekiln.operators.traced import Traced, parameter
+from wavekiln.sound_files.formats import Samples
 from wavekiln.wavenet.arrays import checked_integer
 
 FLOOR = 1e-5

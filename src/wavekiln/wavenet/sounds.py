@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import soxr  # type: ignore[import-untyped]
 
-from wavekiln.audio.formats import Samples
-from wavekiln.audio.reading import open_sound
 from wavekiln.audio.render import BLOCK_SAMPLES, LARGEST_RATE_RATIO
 from wavekiln.errors import InputError
+from wavekiln.sound_files.formats import Samples
+from wavekiln.sound_files.reading import open_sound
 
 
 def mono_blocks(path: Path, rate: int) -> Iterator[Samples]:

@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wavekiln.audio.encoding import Encoding
-from wavekiln.audio.formats import Format, Samples, closest_format
-from wavekiln.audio.metadata import Metadata
-from wavekiln.audio.writing import write_blocks
 from wavekiln.errors import InputError
 from wavekiln.files import protecting
+from wavekiln.sound_files.encoding import Encoding
+from wavekiln.sound_files.formats import Format, Samples, closest_format
+from wavekiln.sound_files.metadata import Metadata
+from wavekiln.sound_files.writing import write_blocks
 from wavekiln.wavenet.checkpoints import Checkpoint, load_checkpoint
 from wavekiln.wavenet.conditioning import Conditioner, checked_features
 from wavekiln.wavenet.engine import WaveNet

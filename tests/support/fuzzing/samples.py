@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import onnx
+from support import guitarml_models as guitarml
 from support import nam_models as nam
 from support import rtneural_models as rtneural
 from support.onnx_models import noise, parse
@@ -34,6 +35,10 @@ def nam_samples():
     convnet = nam.convnet(2, dilations=(1, 2), batchnorm=True, groups=1)
     models = [gated, headed, convnet, nam.lstm(2, 2), nam.linear(3, in_channels=1)]
     return [*models, nam.container(*models[2:])]
+
+
+def guitarml_samples():
+    return [guitarml.pedal(hidden=2, inputs=2), guitarml.pedal("GRU", 2, 2, 2, layers=2, skip=2)]
 
 
 def rtneural_samples():

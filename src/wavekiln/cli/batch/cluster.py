@@ -69,7 +69,8 @@ def on_cluster(
     """Yields each order's place and outcome. Dask hands a lost worker's tasks to another."""
     from distributed import as_completed
 
-    job, places = replace(job, marker=job.marker.absolute()), {}
+    flags = replace(job.flags, then=[path.absolute() for path in job.flags.then or ()])
+    job, places = replace(job, marker=job.marker.absolute(), flags=flags), {}
     for place, order in enumerate(orders):
         task = Task(*(path.absolute() for path in vars(order.task).values()))
         work = partial(_perform_remotely, wavekiln.__version__, job, replace(order, task=task))

@@ -10,18 +10,10 @@ from pathlib import Path
 
 from wavekiln.errors import InputError
 from wavekiln.files import check_output, protecting
+from wavekiln.sound_files.suffixes import SOUND_SUFFIXES, WRITTEN_SUFFIXES
 
 ARRAY_SUFFIXES = (".npy", ".npz")
 MODEL_SUFFIXES = (".nam", ".aidax", ".onnx", ".tflite", ".pt2")
-WRITTEN_SUFFIXES = (
-    *(".wav", ".wave", ".bwf", ".w64", ".rf64", ".flac", ".aif", ".aifc", ".aiff", ".caf", ".au"),
-    *(".ogg", ".oga", ".opus", ".mp3"),
-)
-SOUND_SUFFIXES = (
-    *WRITTEN_SUFFIXES,
-    *(".bw64", ".m4a", ".m4b", ".mp4", ".mov", ".3gp", ".aac", ".webm", ".weba", ".mka", ".mkv"),
-    *(".wv", ".ape", ".wma", ".amr", ".mp2", ".snd", ".sph", ".voc"),
-)
 JSON_HEAD_BYTES = 1 << 24
 
 
@@ -50,7 +42,7 @@ def models_in(path: Path) -> list[Path]:
     models = list(filter(_is_model, _files_in(path)))
     if not models and not any(path.glob("*.json")):  # a bundle that lacks its weights says so
         kinds = ", ".join(MODEL_SUFFIXES)
-        raise InputError(f"{path} holds no model ({kinds} or RTNeural's .json), and is no bundle")
+        raise InputError(f"{path} holds no model ({kinds} or a capture's .json), and is no bundle")
     return models
 
 
@@ -111,14 +103,15 @@ def _files_in(top: Path, left_out: Path | None = None) -> Iterator[Path]:
 
 
 def _is_model(path: Path) -> bool:
-    """Whether the file is a model. Among JSON files, only RTNeural's count."""
+    """Whether the file is a model. Among JSON files, only RTNeural's and GuitarML's count."""
     if path.suffix.lower() != ".json":
         return path.suffix.lower() in MODEL_SUFFIXES
     try:
         with path.open("rb") as file:
-            return b'"in_shape"' in file.read(JSON_HEAD_BYTES).replace(b"\0", b"")
+            head = file.read(JSON_HEAD_BYTES).replace(b"\0", b"")
     except OSError:
         return True  # its task will say what is wrong
+    return b'"in_shape"' in head or b'"model_data"' in head
 
 
 def _distinct(paths: Sequence[Path], suffix_for: Callable[[Path], str]) -> list[Path]:

@@ -55,9 +55,7 @@ def _perform(job: Job, order: Order, progress: Callable[[float], None]) -> Outco
     controlled, settings = None, ""
     if not holds_arrays(task.source):
         try:
-            controlled = job.sound.controlled(
-                model, task.model, job.flags.active_size, notes.append
-            )
+            controlled = job.sound.controlled(model, task.model, job.flags, notes.append)
         except Error as error:
             if str(task.model) in str(error):
                 raise
@@ -84,7 +82,8 @@ def _perform(job: Job, order: Order, progress: Callable[[float], None]) -> Outco
 @lru_cache(maxsize=KEPT_MODELS)
 def _opened(job: Job, path: Path) -> tuple[Model, str]:
     """With a digest of its C and weights, which covers the flags and any files beside it."""
-    model = load(path) if path.is_dir() else make_model(path, job.flags.options())
+    flags = job.flags
+    model = load(path) if path.is_dir() else make_model(flags.source(path), flags.options())
     bundle = model.bundle
     sources = (text for _, text in sorted(bundle.sources.items()))
     return model, digest(wavekiln.__version__, repr(bundle.manifest), bundle.weights, *sources)

@@ -50,7 +50,7 @@ def bench(
         timing = time_calls(engine, manifest, feeds, seconds)
     shapes = {name: list(array.shape) for name, array in feeds.items()}
     if timing.multiply_adds is None and not manifest.block and not model.is_dir():
-        work = multiply_adds_at(model, flags.options().each()[0], shapes)
+        work = multiply_adds_at(flags.source(model), flags.options().each()[0], shapes)
         timing = dataclasses.replace(timing, multiply_adds=work)
     kernel_times = []
     if kernels and not model.is_dir():

@@ -84,7 +84,7 @@ def compile(
     else:
         options = replace(flags.options(), is_profiled=profile, code_size=code_size)
         with progress_bar() as progress:
-            bundle = make_bundle(model, options, progress)
+            bundle = make_bundle(flags.source(model), options, progress)
     write_bundle(bundle, folder, name, embed)
     _say_what_was_written(bundle, folder, name, embed)
 

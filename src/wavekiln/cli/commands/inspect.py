@@ -65,7 +65,10 @@ def inspect(
     try:
         if stage:
             require_source(model, "--graph")
-            facts = {"stage": stage.value, "graph": graph_text(model, flags.options(), stage.value)}
+            facts = {
+                "stage": stage.value,
+                "graph": graph_text(flags.source(model), flags.options(), stage.value),
+            }
         else:
             facts = describe(open_bundle(model, flags).manifest)
     except UnsupportedError as error:
@@ -93,6 +96,6 @@ def _write_page(path: Path, model: Path, flags: ModelFlags, facts: dict[str, Any
 
     tensors = ((role, f"{name}: {kind}") for role, name, kind in tensor_rows(facts))
     summary = [*tensors, *summary_rows(facts)]
-    text = page(model.name, summary, facts, dissect(model, flags.options()))
+    text = page(model.name, summary, facts, dissect(flags.source(model), flags.options()))
     with replace_content(path) as temporary:
         temporary.write_text(text, "utf-8")

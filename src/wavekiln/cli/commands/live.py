@@ -68,7 +68,7 @@ def live(
             rate,
             buffer,
         )
-    controlled = sound.controlled(open_model(model, flags), model, flags.active_size, warn)
+    controlled = sound.controlled(open_model(model, flags), model, flags, warn)
     with blaming_surroundings():
         session = Live(controlled, wiring, seconds or None)
         # Ctrl-C is the usual end, and no failure.

@@ -103,7 +103,7 @@ def _measure(
 
     dense = open_model(pruned.source, flags)
     with progress_bar() as progress:
-        sparse = make_model(pruned.model, flags.options(), progress)
+        sparse = make_model(flags.source(pruned.model), flags.options(), progress)
     manifest = dense.bundle.manifest
     feeds = read_feeds(inputs, manifest) if inputs else None
     if length and not inputs:

@@ -13,7 +13,14 @@ import typer
 
 from wavekiln.cli import units
 from wavekiln.cli.arguments import AsJson, path_argument
-from wavekiln.cli.batch.planning import Task, holds_arrays, models_in, output_suffix, plan_tasks
+from wavekiln.cli.batch.planning import (
+    MODEL_SUFFIXES,
+    Task,
+    holds_arrays,
+    models_in,
+    output_suffix,
+    plan_tasks,
+)
 from wavekiln.cli.failures import FAILURE
 from wavekiln.cli.file_runs import Outcome, run_arrays, run_sound
 from wavekiln.cli.model_flags import ModelFlags, model_command
@@ -23,6 +30,7 @@ from wavekiln.cli.protection import check_outputs
 from wavekiln.cli.sound_flags import SoundFlags, sound_command
 from wavekiln.cli.surroundings import blaming_surroundings
 from wavekiln.cli.text import harmless, say, say_json, warn
+from wavekiln.errors import InputError
 from wavekiln.files import replace_file
 
 
@@ -80,6 +88,8 @@ def run(
     """
     start, destination = time.perf_counter(), Path(out)
     source.stat()  # a slip of the finger should not wait for a compile
+    if source.suffix.lower() in MODEL_SUFFIXES and not source.is_dir():
+        raise InputError(f"{source} is a model, not a sound file; check the order of the arguments")
     is_batch = source.is_dir() or bool(models_in(model))
     if is_batch:
         _refuse(plot, "--plot draws one file, not a folder")
@@ -148,7 +158,7 @@ def _run_one(
             with blaming_surroundings():
                 file_format, comparison = picture_format(plot), Comparison()
             picture = stack.enter_context(replace_file(plot))
-        model = sound.controlled(open_model(task.model, flags), task.model, flags.active_size, warn)
+        model = sound.controlled(open_model(task.model, flags), task.model, flags, warn)
         bar = stack.enter_context(progress_bar())
         outcome = run_sound(
             model, source, destination, lambda x: bar("running", x), clip, comparison

@@ -52,7 +52,7 @@ def verify(
     for number, options in enumerate(variants, start=1):
         title = f"variant {number} of {len(variants)}" if len(variants) > 1 else ""
         with progress_bar() as progress:
-            verifier = Verifier(model, options, progress)
+            verifier = Verifier(flags.source(model), options, progress)
             manifest = verifier.bundle.manifest
             feeds = read_feeds(inputs, manifest) if inputs else verifier.noise(length, seed)
             with blaming_inputs(inputs):

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wavekiln.errors import InputError, UnsupportedError
+from wavekiln.errors import UnsupportedError
 from wavekiln.frontends.documents import limits
 from wavekiln.frontends.documents.fields import Field
+from wavekiln.frontends.documents.knobs import Knobs
 from wavekiln.frontends.rtneural.layers import LayerChain, width_of
 from wavekiln.ir import Array, Graph, Input, Network, Trace, origin
 from wavekiln.ir.interface import TIME
-from wavekiln.operators.shapes import concatenate, pad_axis
+from wavekiln.operators.shapes import pad_axis
 from wavekiln.operators.traced import Traced, apply, parameter
-from wavekiln.symbolic import Shape
 
 SILENT_DECIBELS, LOUDEST_DECIBELS = -90, 200
 # AIDA-X lets a model settle, which spares a loud click. RTNeural itself starts from zeros.
@@ -25,46 +25,30 @@ def import_rtneural(document: Field, values: Mapping[str, Array]) -> Network:
     layers = document["layers"].entries(limits.LAYERS)
     inputs, outputs = width_of(document["in_shape"]), width_of(layers[-1]["shape"])
     channels = 1 if outputs == 1 else inputs
-    names = [f"param{number}" for number in range(1, 1 + inputs - channels)]
-    limits.check_limit("in_shape gives", len(names), "knobs", limits.KNOBS)
-    fixed = _fixed_knobs(values, names)
     silence = AIDA_SILENCE if any(document[key].is_given for key in AIDA_KEYS) else 0
     with Trace() as trace:
-        sound = _input((TIME.dim,) if channels == 1 else (TIME.dim, channels))
-        knobs = {name: _input(()) for name in names if name not in fixed}
+        shape = (TIME.dim,) if channels == 1 else (TIME.dim, channels)
+        sound = apply(Input(np.dtype(np.float32), shape))
+        knobs = Knobs("in_shape gives", inputs - channels, values)
         with origin("input gain"):
             dry = sound.reshape((TIME.dim, channels)) * _gain(document["in_gain"])
         with origin("prewarm"):
-            x = pad_axis(dry, 0, silence, 0)
-            columns = [(knobs | fixed)[name].broadcast_to((x.shape[0], 1)) for name in names]
-            x = concatenate([x, *columns], 1)
+            x = knobs.beside(pad_axis(dry, 0, silence, 0))
         y = LayerChain().apply(layers, x)
         with origin("output gain"):
             y = y.narrow(0, silence, TIME.dim)
             y = _with_skip(document["in_skip"], y, dry) * _gain(document["out_gain"])
             y = y.reshape((TIME.dim,)) if outputs == 1 else y
-    arguments = tuple(x.value for x in (sound, *knobs.values()))
+    arguments = tuple(x.value for x in (sound, *knobs.inputs.values()))
     graph = Graph(arguments, (y.value,), tuple(trace.effects))
-    return Network(graph, ("input", *knobs), ("output",), _sample_rate(document), time_axis=0)
-
-
-def _input(shape: Shape) -> Traced:
-    return apply(Input(np.dtype(np.float32), shape))
+    return Network(
+        graph, ("input", *knobs.inputs), ("output",), _sample_rate(document), time_axis=0
+    )
 
 
 def _weight(number: float) -> Traced:
     """Stored with the weights, so that models which differ only in it share their C."""
     return parameter(np.full((1, 1), number, np.float32))
-
-
-def _fixed_knobs(values: Mapping[str, Array], names: list[str]) -> dict[str, Traced]:
-    for name, value in values.items():
-        if name not in names:
-            known = f"its knobs are {', '.join(names)}" if names else "it has no knobs"
-            raise InputError(f"values names {name!r}, but {known}")
-        if value.size != 1 or not abs(value.item()) <= limits.LARGEST_FLOAT:
-            raise InputError(f"the value for {name!r} must be one finite number")
-    return {name: _weight(value.item()) for name, value in values.items()}
 
 
 def _gain(field: Field) -> Traced:

@@ -14,9 +14,8 @@ import numpy as np
 import onnx
 
 from wavekiln.compiler import compile
-from wavekiln.compiler.driver import naming_the_file
-from wavekiln.compiler.sources import is_sound_model
-from wavekiln.errors import InputError, UnsupportedError
+from wavekiln.compiler.kinds import is_sound_model
+from wavekiln.errors import InputError, UnsupportedError, naming_the_file
 from wavekiln.files import protecting, replace_file
 from wavekiln.frontends.onnx.copies import self_contained_copy
 from wavekiln.frontends.onnx.tensors import TensorReader

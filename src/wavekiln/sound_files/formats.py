@@ -8,8 +8,8 @@ import numpy as np
 import soundfile  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
-from wavekiln.audio.chunks import Outline
 from wavekiln.errors import InputError
+from wavekiln.sound_files.chunks import Outline
 
 if TYPE_CHECKING:
     import av

@@ -5,9 +5,10 @@ import pytest
 import soundfile
 from support.disks import files_limited_to
 
-from wavekiln.audio import formats, write_sound
-from wavekiln.audio.formats import Format, with_room
+from wavekiln.audio import write_sound
 from wavekiln.errors import Error, InputError
+from wavekiln.sound_files import formats
+from wavekiln.sound_files.formats import Format, with_room
 
 
 @pytest.mark.parametrize("shape", [(0,), (1,), (40_000,), (100, 2)])

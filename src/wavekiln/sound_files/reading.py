@@ -11,13 +11,13 @@ from typing import BinaryIO
 import av
 import numpy as np
 
-from wavekiln.audio import ogg
-from wavekiln.audio.chunks import WIDE_SIZES, read_outline
-from wavekiln.audio.formats import Samples, source_format
-from wavekiln.audio.metadata import SPEAKERS, Metadata
 from wavekiln.errors import InputError
 from wavekiln.files import protect
 from wavekiln.impostors import OPENING_BYTES, SOUND, impostor
+from wavekiln.sound_files import ogg
+from wavekiln.sound_files.chunks import WIDE_SIZES, read_outline
+from wavekiln.sound_files.formats import Samples, source_format
+from wavekiln.sound_files.metadata import SPEAKERS, Metadata
 
 # Playlists are left out, since they make FFmpeg open other files and addresses.
 DEMUXERS = (

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from wavekiln.audio.chunks import Chunk
+from wavekiln.sound_files.chunks import Chunk
 
 # These are FFmpeg's names for the bits of a WAV file's channel mask.
 SPEAKERS = (

@@ -13,10 +13,10 @@ import numpy as np
 import soundfile  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
-from wavekiln.audio.chunks import amend, position_chunk
-from wavekiln.audio.formats import FLOATING, Format, Samples
-from wavekiln.audio.metadata import POSITION, SPEAKERS, Metadata
 from wavekiln.errors import InputError
+from wavekiln.sound_files.chunks import amend, position_chunk
+from wavekiln.sound_files.formats import FLOATING, Format, Samples
+from wavekiln.sound_files.metadata import POSITION, SPEAKERS, Metadata
 
 PROBE_BYTES = 1 << 13
 FAMILIES = {"WAV": "WAV", "WAVEX": "WAV", "RF64": "WAV", "AIFF": "AIFF"}

@@ -11,8 +11,8 @@ import pytest
 import soundfile
 from support.sound_files import chunk, encoded
 
-from wavekiln.audio.reading import open_sound
 from wavekiln.errors import InputError
+from wavekiln.sound_files.reading import open_sound
 
 RATE = 48000
 

@@ -11,11 +11,11 @@ import numpy as np
 import soundfile  # type: ignore[import-untyped]
 from numpy.typing import ArrayLike
 
-from wavekiln.audio.encoding import Encoding, encode
-from wavekiln.audio.formats import FLOATING, Format, Samples, closest_format, with_room
-from wavekiln.audio.metadata import Metadata
 from wavekiln.errors import InputError
 from wavekiln.files import replace_content
+from wavekiln.sound_files.encoding import Encoding, encode
+from wavekiln.sound_files.formats import FLOATING, Format, Samples, closest_format, with_room
+from wavekiln.sound_files.metadata import Metadata
 
 # The Vorbis encoder takes stack space in proportion to one write.
 LONGEST_WRITE = 1 << 14

@@ -1,0 +1,1 @@
+"""Reads and writes sound files, with their metadata."""
