@@ -104,3 +104,20 @@ def test_auto_suits_the_size_and_the_threads(sizes, batch, threads, expected, mo
 def test_dual_needs_two_threads():
     with pytest.raises(wk.InputError, match="two threads"):
         WaveNet(random_weights("vocoder", 1, 1, 1, 1), max_dilation=1, strategy="dual", threads=1)
+
+
+@slow
+@pytest.mark.parametrize("variant, batch, repeat", [("vocoder", 1, 1), ("translation", 2, 4)])
+def test_tuning_settles_auto_once(variant, batch, repeat, monkeypatch):
+    weights = random_weights(variant, 2, 8, 8, 16)
+    options = {
+        "variant": variant,
+        "max_dilation": 2,
+        "batch": batch,
+        "repeat": repeat,
+        "threads": 2,
+    }
+    net = WaveNet(weights, **options, tune=True)
+    check(net, weights)
+    monkeypatch.setattr("wavekiln.wavenet.tuning.least_times", lambda _: pytest.fail("timed again"))
+    assert WaveNet(weights, **options, tune=True).strategy == net.strategy

@@ -129,6 +129,12 @@ class ModelFlags:
             "fast lets rounding errors and NaN reach neighbouring outputs; exact by default.",
         ),
     ] = None
+    tune: Annotated[
+        bool | None,
+        typer.Option(
+            "--tune", help="Pick schedules by timing them on this processor.", show_default=False
+        ),
+    ] = None
     max_ram: Annotated[
         str | None, _flag("--max-ram", BYTES, "Refuse a model whose instance needs more.")
     ] = None
@@ -164,6 +170,7 @@ class ModelFlags:
                 threads=1 if self.threads is None else self.threads,
                 optimize=self.optimize or "speed",
                 math=self.math or "exact",
+                tune=bool(self.tune),
                 max_ram=None
                 if self.max_ram is None
                 else syntax.parse_one("--max-ram", BYTES, self.max_ram, syntax.byte_count),

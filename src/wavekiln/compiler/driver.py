@@ -7,11 +7,13 @@ weights leads to the C and a recipe, so a second model of one architecture runs 
 import os
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from wavekiln.bundle import Bundle
+from wavekiln.codegen.targets import runs_here
 from wavekiln.compiler.footprint import check_ram, with_code_size
 from wavekiln.compiler.jobs import Job, import_jobs, parameter_origins, pooled_parameters
 from wavekiln.compiler.kinds import is_chain, is_path, stages_of
@@ -57,6 +59,7 @@ def compile(
     weights: str = "f32",
     optimize: str = "speed",
     math: str = "exact",
+    tune: bool = False,
     max_ram: int | None = None,
     code_size: bool | None = None,
     profile: bool = False,
@@ -87,6 +90,7 @@ def compile(
         weights=weights,
         optimize=optimize,
         math=math,
+        tune=tune,
         max_ram=max_ram,
         code_size=code_size,
         profile=profile,
@@ -116,6 +120,9 @@ def _cached_bundle(source: Any, options: Options, report: Progress) -> Bundle:
         return cached
     report("importing", 0)
     jobs = import_jobs(source, options)
+    if options.tuned_for:
+        report("tuning", 0.05)
+        jobs = [_tuned(job) if runs_here(job.options.target) else job for job in jobs]
     report("generating C", 0.1)
     bundle = _bundle_jobs(jobs)
     if key and all(_is_cacheable_by_file(network) for network, _ in jobs):
@@ -150,13 +157,32 @@ def _bundle_jobs(jobs: Sequence[Job]) -> Bundle:
 
         return pickle.dumps(generate(jobs, numbers))
 
-    # Zero blocks are found in weights that may be folded from several, so all of them count.
-    is_sparse = any(options.sparse for _, options in jobs)
-    values = [digest(x.array.tobytes()) for x in parameters] if is_sparse else []
-    key = digest(_compiler_identity(), *(_job_key(job, numbers) for job in jobs), *values)
+    key = _architecture_key(jobs, parameters, numbers)
     architecture: Architecture = pickle.loads(cached_bytes("architectures", key, generated))
     weights = architecture.recipe.follow(parameters)
     return Bundle(architecture.manifest, architecture.sources, weights)
+
+
+def _tuned(job: Job) -> Job:
+    def measured() -> bytes:
+        from wavekiln.compiler.tuning import measure_tuning
+
+        return pickle.dumps(measure_tuning(job, lambda trial: _bundle_jobs([trial])))
+
+    # Kernels are timed on one thread and without a profile, whatever is asked for.
+    plain = Job(job.network, replace(job.options, threads=1, is_profiled=False))
+    key = digest(_architecture_key([plain], *pooled_parameters([job])), str(job.options.tuned_for))
+    tuning = pickle.loads(cached_bytes("tunings", key, measured))
+    return Job(job.network, replace(job.options, tuning=tuning))
+
+
+def _architecture_key(
+    jobs: Sequence[Job], parameters: Sequence[Parameter], numbers: Mapping[Parameter, int]
+) -> str:
+    # Zero blocks are found in weights that may be folded from several, so all of them count.
+    is_sparse = any(options.sparse for _, options in jobs)
+    values = [digest(x.array.tobytes()) for x in parameters] if is_sparse else []
+    return digest(_compiler_identity(), *(_job_key(job, numbers) for job in jobs), *values)
 
 
 def _job_key(job: Job, numbers: Mapping[Parameter, int]) -> str:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from wavekiln.codegen.targets import TARGETS, Target, find_target
+from wavekiln.codegen.targets import TARGETS, Target, find_target, host_identity, runs_here
 from wavekiln.errors import InputError
 from wavekiln.frontends.framing import Framing
 from wavekiln.frontends.request import DimRequest, Request
 from wavekiln.schedule.settings import Settings
+from wavekiln.schedule.tuning import Tuning
 
 LARGEST_BLOCK = 1 << 20
 MOST_THREADS = 256
@@ -42,6 +43,8 @@ class Options:
     threads: int = 1
     optimize: str = "speed"
     math: str = "exact"
+    tuned_for: str | None = None  # the computer on which schedules are to be timed
+    tuning: Tuning = ()  # what that has found
     max_ram: int | None = None
     max_frames: int | None = None
     code_size: bool | None = None  # None: for microcontrollers, if their compiler is installed
@@ -72,6 +75,7 @@ class Options:
             is_small,
             shares_weights=self.shares_weights,
             is_math_fast=self.math == "fast",
+            tuning=self.tuning,
         )
 
     def key(self) -> str:
@@ -102,12 +106,15 @@ def checked_options(
     weights: str = "f32",
     optimize: str = "speed",
     math: str = "exact",
+    tune: bool = False,
     max_ram: int | None = None,
     code_size: bool | None = None,
     profile: bool = False,
 ) -> Options:
     variants = _variants(target, size, shapes)
     first = variants[0]
+    if tune and not any(runs_here(x.target) for x in variants):
+        raise InputError(f"tune needs a target that this processor runs, not {first.target.name}")
     if stream and state:
         raise InputError("give stream for an offline model or state for one with caches, not both")
     if framing is not None and not isinstance(framing, Framing):
@@ -146,6 +153,7 @@ def checked_options(
         threads=_integer("threads", threads, 1, MOST_THREADS),
         optimize=_choice("optimize", optimize, ("speed", "size")),
         math=_choice("math", math, ("exact", "fast")),
+        tuned_for=host_identity() if tune else None,
         max_ram=None if max_ram is None else _integer("max_ram", max_ram, 1, 1 << 62),
         max_frames=None if max_frames is None else _integer("max_frames", max_frames, 1, 1 << 40),
         code_size=None if code_size is None else bool(code_size),

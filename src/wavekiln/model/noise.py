@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -15,16 +16,23 @@ _BOUNDS = re.compile(r".* \((\d+) to (\d+)\)", re.DOTALL)
 
 
 def noise_feeds(
-    manifest: Manifest, length: int | None = None, seed: int = 0, batch: int = 1
+    manifest: Manifest,
+    length: int | None = None,
+    seed: int = 0,
+    batch: int = 1,
+    shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> dict[str, Array]:
     """`batch` sizes an open first axis, and `length` time and the other open dims, within bounds.
 
-    Time is one block by default. Integers are 0 or 1, which suits most indices and masks.
+    Time is one block by default, and `shapes` overrules all of that. Integers are 0 or 1, which
+    suits most indices and masks.
     """
     random = np.random.default_rng(seed)
     sizes: dict[str, int] = {}
 
     def shape(info: TensorInfo) -> list[int]:
+        if shapes and info.name in shapes:
+            return list(shapes[info.name])
         dims = []
         for axis, dim in enumerate(info.shape):
             if axis == info.time_axis:

@@ -4,6 +4,7 @@ import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,10 @@ from wavekiln.model.stream import Stream
 
 FEWEST_CALLS, MOST_CALLS = 5, 2_000_000
 WARM_UP_SHARE = 0.1
+SECONDS_PER_TRIAL, FEWEST_TURNS = 0.3, 3
+
+# Runs something once, and gives its seconds, or those of each of its kernels.
+Trial: TypeAlias = Callable[[], Array]
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class KernelTime:
 
 def time_calls(engine: Engine, manifest: Manifest, feeds: Feeds, seconds: float = 1.0) -> Timing:
     """Repeats one call for about `seconds`. A stream gets the first block of `feeds` each time."""
-    call, manifest = _repeatable_call(manifest, Instance(engine), feeds)
+    call, manifest = repeatable_call(manifest, Instance(engine), feeds)
     _repeat(call, WARM_UP_SHARE * seconds)
     times = _repeat(call, seconds)
     median = float(np.median(times))
@@ -68,7 +73,7 @@ def time_kernels(
 ) -> list[KernelTime]:
     """Slowest first. The engine's bundle must come from options with `is_profiled`."""
     totals = np.zeros(manifest.most_kernels)
-    call, manifest = _repeatable_call(manifest, Instance(engine, totals), feeds)
+    call, manifest = repeatable_call(manifest, Instance(engine, totals), feeds)
     kernels = manifest.report.kernels
     totals = totals[: len(kernels)]
     _repeat(call, WARM_UP_SHARE * seconds)
@@ -83,7 +88,26 @@ def time_kernels(
     return sorted(times, key=lambda found: -found.seconds)
 
 
-def _repeatable_call(
+def timed(call: Callable[[], object]) -> Trial:
+    def trial() -> Array:
+        start = time.perf_counter()
+        call()
+        return np.array(time.perf_counter() - start)
+
+    return trial
+
+
+def least_times(*trials: Trial) -> list[Array]:
+    """Each keeps its best, since other load only adds time. A turn's first run warms the caches."""
+    least = [trial() for trial in trials]
+    turns, deadline = 0, time.perf_counter() + SECONDS_PER_TRIAL * len(trials)
+    while turns < FEWEST_TURNS or time.perf_counter() < deadline:
+        least = [np.min([old, run(), run()], 0) for old, run in zip(least, trials, strict=True)]
+        turns += 1
+    return least
+
+
+def repeatable_call(
     manifest: Manifest, instance: Instance, feeds: Feeds
 ) -> tuple[Callable[[], object], Manifest]:
     """Returns a call to time, and the manifest of the variant that it runs."""

@@ -82,6 +82,10 @@ class Machine(Processor):
     has_byte_dot: bool = False
     pointer_bits: int = 64
 
+    def with_caches(self, scale: float) -> "Machine":
+        first, second = (int(scale * size) for size in (self.first_cache, self.second_cache))
+        return replace(self, first_cache=first, second_cache=second)
+
 
 DESKTOP = Processor()
 MICROCONTROLLER = Processor(has_little_memory=True)

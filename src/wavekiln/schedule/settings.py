@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from wavekiln.schedule.tuning import Tuning
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -11,3 +13,4 @@ class Settings:
     is_small: bool = False  # little code and memory matter more than speed
     shares_weights: bool = False  # with other variants, whose tiles differ
     is_math_fast: bool = False  # rounding errors and NaN may reach neighbouring outputs
+    tuning: Tuning = ()

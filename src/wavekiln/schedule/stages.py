@@ -46,7 +46,7 @@ def _stored(program: Program, machine: Machine, settings: Settings) -> Program:
 
 
 def _tiled(program: Program, machine: Machine, settings: Settings) -> Program:
-    return pack_weights(tile_kernels(program, machine, settings.is_small))
+    return pack_weights(tile_kernels(program, machine, settings))
 
 
 def _threaded(program: Program, machine: Machine, settings: Settings) -> Program:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from wavekiln.errors import ToolchainError
 
-KINDS = ("architectures", "bundles", "cubins", "latest-library", "libraries", "objects")
+KINDS = ("architectures", "bundles", "cubins", "latest-library", "libraries", "objects", "tunings")
 DEFAULT_MEBIBYTES = 2048
 # A build in another process may be about to link what it stored this recently.
 SPARED_SECONDS = 600

@@ -17,6 +17,7 @@ from wavekiln.wavenet.arrays import checked_array, checked_choice, checked_integ
 from wavekiln.wavenet.design import RECORDABLE, Design, dilations
 from wavekiln.wavenet.graph import compile_engine
 from wavekiln.wavenet.strategies import STRATEGIES, make_plan
+from wavekiln.wavenet.tuning import fastest_plan
 
 DEVICES = ("cpu", "cuda")
 USUAL_CHUNK = 2048
@@ -55,6 +56,7 @@ class WaveNet:
         threads: int | None = None,
         target: str = "native",
         sparse: bool | None = None,
+        tune: bool = False,
         progress: Progress | None = None,
     ) -> None:
         checked, self.sizes = arrays.checked_weights(weights, variant)
@@ -92,11 +94,13 @@ class WaveNet:
             self._backend = _cuda_backend(design, precision, strategy, str(device))
             self.strategy = getattr(self._backend, "strategy", strategy)
             return
-        plan = make_plan(design, strategy, threads)
+        options = {"weights": precision, "target": target, "sparse": sparse}
+        if tune and strategy == "auto":
+            plan = fastest_plan(design, threads, options)
+        else:
+            plan = make_plan(design, strategy, threads)
         self.strategy, self.threads = plan.strategy, plan.threads
-        self._model = compile_engine(
-            design, plan, weights=precision, target=target, sparse=sparse, progress=progress
-        )
+        self._model = compile_engine(design, plan, progress=progress, **options)
 
     @property
     def model(self) -> Model:

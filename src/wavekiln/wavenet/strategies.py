@@ -19,7 +19,8 @@ from wavekiln.wavenet.arrays import checked_integer
 from wavekiln.wavenet.design import Design
 from wavekiln.wavenet.layers import Chain, Layers, Memory
 
-STRATEGIES = ("auto", "single", "dual", "persistent", "manyblock")
+SHARING_STRATEGIES = ("dual", "persistent", "manyblock")
+STRATEGIES = ("auto", "single", *SHARING_STRATEGIES)
 DUAL_STAGES = 4
 USUAL_MOST_THREADS = 8
 LEAST_SHARED_WORK = 150_000  # multiply-adds per step; with fewer, the joins cost more than is won
@@ -52,14 +53,24 @@ class Outcome(NamedTuple):
 
 def make_plan(design: Design, strategy: str, threads: int | None) -> Plan:
     """`threads` is the most to use; by default, the cores that this process may run on."""
-    if threads is None:
-        threads = max(min(usable_cores(), USUAL_MOST_THREADS), 1 if strategy == "auto" else 2)
-    threads = checked_integer("threads", threads, 1, MOST_TASKS)
+    threads = _most_threads(threads, 1 if strategy == "auto" else 2)
     strategy = _best_strategy(design, threads) if strategy == "auto" else strategy
     if strategy == "dual" and threads < 2:
         raise InputError("the strategy 'dual' needs two threads")
     most = {"single": 1, "dual": 2, "persistent": threads, "manyblock": design.batch}[strategy]
     return Plan(strategy, min(threads, most))
+
+
+def possible_plans(design: Design, threads: int | None) -> list[Plan]:
+    """The plan on one thread, and each one that uses more."""
+    threads = _most_threads(threads, 1)
+    shared = [make_plan(design, x, threads) for x in SHARING_STRATEGIES if threads > 1]
+    return [Plan("single", 1), *(plan for plan in shared if plan.threads > 1)]
+
+
+def _most_threads(given: int | None, least: int) -> int:
+    usual = max(min(usable_cores(), USUAL_MOST_THREADS), least)
+    return checked_integer("threads", usual if given is None else given, 1, MOST_TASKS)
 
 
 def _best_strategy(design: Design, threads: int) -> str:

@@ -14,7 +14,14 @@ from wavekiln.codegen.targets.wasm import WASM
 from wavekiln.errors import InputError
 from wavekiln.schedule.machine import host_processor
 
-__all__ = ["TARGETS", "Target", "find_target", "own_architecture_targets", "runs_here"]
+__all__ = [
+    "TARGETS",
+    "Target",
+    "find_target",
+    "host_identity",
+    "own_architecture_targets",
+    "runs_here",
+]
 
 TARGETS: dict[str, Target] = {
     target.name: target
@@ -45,6 +52,12 @@ def runs_here(target: Target) -> bool:
         return False
     present = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
     return all(present.get(feature, False) for feature in target.cpu_features)
+
+
+def host_identity() -> str:
+    """Tells apart the computers that share a cache, since timings hold for one alone."""
+    native = find_target("native")
+    return repr((platform.node(), native.name, native.processor))
 
 
 def own_architecture_targets() -> list[str]:

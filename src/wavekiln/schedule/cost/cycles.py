@@ -2,7 +2,7 @@
 
 import math
 
-from wavekiln.schedule.cost.estimates import Demand, Estimate, estimates
+from wavekiln.schedule.cost.estimates import Demand, Estimate, estimates, every_estimate
 from wavekiln.schedule.cost.profiles import sites
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.buffers import Role, typical
@@ -18,6 +18,18 @@ def cycles(kernel: Kernel, machine: Machine) -> float:
     reads = (x for x in kernel.reads() if x.buffer and x.buffer.role is Role.WEIGHT)
     reading = sum(map(reached_bytes, reads)) / machine.outer_bandwidth
     return max(reading, min(priced(kernel, x, machine) for x in estimates(kernel, machine)))
+
+
+def ranked_tiling(kernel: Kernel, machine: Machine, rank: int = 0) -> Tiling:
+    """The best tiling, or a runner-up, as far as there are any."""
+
+    def price(option: Estimate) -> float:
+        return priced(kernel, option, machine)
+
+    best = min(estimates(kernel, machine), key=price)
+    others = (x for x in every_estimate(kernel, machine) if x != best) if rank else ()
+    ranking = [best, *sorted((x for x in others if price(x) < math.inf), key=price)]
+    return ranking[min(rank, len(ranking) - 1)].tiling
 
 
 def priced(kernel: Kernel, option: Estimate, machine: Machine) -> float:

@@ -57,6 +57,11 @@ def estimates(kernel: Kernel, machine: Machine) -> list[Estimate]:
     return [_best(profile, unit, machine) for unit in _units(kernel, profile, machine)]
 
 
+def every_estimate(kernel: Kernel, machine: Machine) -> list[Estimate]:
+    profile = profile_of(kernel, machine)
+    return [x for unit in _units(kernel, profile, machine) for x in _all(profile, unit, machine)]
+
+
 def _units(kernel: Kernel, profile: Profile, machine: Machine) -> Iterator[_Unit]:
     rank, sums, lanes = len(kernel.dims), reductions(kernel.value), machine.lanes
     # Bytes that are only copied or filled go faster as whole rows.
@@ -98,9 +103,12 @@ def _quad_axes(sums: list[Reduction], vector_axis: int, machine: Machine) -> lis
 
 @lru_cache(maxsize=1 << 12)
 def _best(profile: Profile, unit: _Unit, machine: Machine) -> Estimate:
+    return min(_all(profile, unit, machine), key=lambda option: option.cycles)
+
+
+def _all(profile: Profile, unit: _Unit, machine: Machine) -> Iterator[Estimate]:
     tilings = _tilings(profile, unit, machine.arithmetic_ports * machine.sum_latency)
-    options = (_estimate(profile, tiling, unit.halves, machine) for tiling in tilings)
-    return min(options, key=lambda option: option.cycles)
+    return (_estimate(profile, tiling, unit.halves, machine) for tiling in tilings)
 
 
 def _tilings(profile: Profile, unit: _Unit, in_flight: int) -> Iterator[Tiling]:

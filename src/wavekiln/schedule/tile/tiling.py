@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from wavekiln.primitives.known import known_value
-from wavekiln.schedule.cost.cycles import priced
-from wavekiln.schedule.cost.estimates import estimates
+from wavekiln.schedule.cost.cycles import ranked_tiling
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.buffers import Role, typical
 from wavekiln.schedule.program.formulas import (
@@ -18,7 +17,9 @@ from wavekiln.schedule.program.formulas import (
 )
 from wavekiln.schedule.program.steps import Kernel, Program, Step, map_steps
 from wavekiln.schedule.program.tiles import QUAD, Tiling
+from wavekiln.schedule.settings import Settings
 from wavekiln.schedule.tile.blocking import loop_order
+from wavekiln.schedule.tuning import DEFAULT, Candidate, tuning_key
 from wavekiln.symbolic import Dim, Shape, bounds, ceil_divide, product
 from wavekiln.tensor import Pattern
 
@@ -28,15 +29,22 @@ GENERAL_VECTORS, GENERAL_ROWS = 2, 4
 STRETCH, MOST_PLAIN_STEPS, MOST_PLAIN_WEIGHTED_STEPS = 256, 1024, 8192
 
 
-def tile_kernels(program: Program, machine: Machine, is_small: bool) -> Program:
+def tile_kernels(program: Program, machine: Machine, settings: Settings) -> Program:
+    measured = dict(settings.tuning)
+
     def tiled(step: Step) -> Step:
-        return tile(step, machine, is_small) if isinstance(step, Kernel) else step
+        if not isinstance(step, Kernel):
+            return step
+        candidate = measured.get(tuning_key(step, machine)) if measured else None
+        return tile(step, machine, settings.is_small, candidate or DEFAULT)
 
     return replace(program, steps=map_steps(program.steps, tiled))
 
 
-def tile(kernel: Kernel, machine: Machine, is_small: bool = False) -> Kernel:
-    kernel = _in_registers(_in_memory_order(kernel), machine, is_small)
+def tile(
+    kernel: Kernel, machine: Machine, is_small: bool = False, candidate: Candidate = DEFAULT
+) -> Kernel:
+    kernel = _in_registers(_in_memory_order(kernel), machine, is_small, candidate)
     kernel = replace(kernel, tiling=replace(kernel.tiling, unrolled=_unrolled(kernel, machine)))
     if any(_would_drift(part, kernel.tiling) for part in reductions(kernel.value)):
         return replace(kernel, tiling=replace(kernel.tiling, stretch=STRETCH))
@@ -65,9 +73,9 @@ def _would_drift(part: Reduction, tiling: Tiling) -> bool:
     return steps > (MOST_PLAIN_WEIGHTED_STEPS if has_weights else MOST_PLAIN_STEPS)
 
 
-def _in_registers(kernel: Kernel, machine: Machine, is_small: bool) -> Kernel:
-    best = min(estimates(kernel, machine), key=lambda option: priced(kernel, option, machine))
-    tiling = _general(kernel, best.tiling) if is_small else best.tiling
+def _in_registers(kernel: Kernel, machine: Machine, is_small: bool, candidate: Candidate) -> Kernel:
+    best = ranked_tiling(kernel, machine, candidate.rank)
+    tiling = _general(kernel, best) if is_small else best
     rank = len(kernel.dims)
     if tiling.vector_axis is not None and tiling.vector_axis >= rank:
         kernel, last = _summed_last(kernel, tiling.vector_axis)
@@ -75,7 +83,8 @@ def _in_registers(kernel: Kernel, machine: Machine, is_small: bool) -> Kernel:
     if tiling.quad_axis is not None:
         kernel, last = _summed_last(kernel, tiling.quad_axis)
         tiling = replace(tiling, quad_axis=last, is_symmetric=_has_symmetric_weights(kernel))
-    order, tiling = loop_order(kernel, tiling, machine)
+    order, tiling = loop_order(kernel, tiling, machine.with_caches(candidate.cache_scale))
+    tiling = tiling if candidate.prefetches else replace(tiling, prefetch=0)
     vectors, rows, blocks = (
         axis if axis is None else order.index(axis)
         for axis in (tiling.vector_axis, tiling.row_axis, tiling.block_axis)
