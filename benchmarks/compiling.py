@@ -1,4 +1,4 @@
-"""How long `wk.compile` takes in a new process, after NumPy is imported.
+"""How long `wk.compile` takes in a new process, after NumPy is imported, and its peak of memory.
 
 python -m benchmarks.compiling
 """
@@ -67,6 +67,34 @@ def residual_stack(layers: int, path: Path) -> Path:
     return path
 
 
+def wide_stack(layers: int, channels: int, path: Path) -> Path:
+    rng, shape = np.random.default_rng(0), (channels, channels, 3, 3)
+    weights = [
+        numpy_helper.from_array(rng.random(shape, np.float32), f"w{n}") for n in range(layers)
+    ]
+    nodes = []
+    for n in range(layers):
+        nodes += [
+            helper.make_node("Conv", [f"x{n}", f"w{n}"], [f"c{n}"], pads=[1] * 4),
+            helper.make_node("Relu", [f"c{n}"], [f"x{n + 1}"]),
+        ]
+    first, last = (
+        helper.make_tensor_value_info(f"x{n}", onnx.TensorProto.FLOAT, [1, channels, 28, 28])
+        for n in (0, layers)
+    )
+    onnx.save(helper.make_model(helper.make_graph(nodes, "stack", [first], [last], weights)), path)
+    return path
+
+
+def print_memory(folder: Path) -> None:
+    print_header("3 x 3 convolutions", "Weights, MiB", "Cold, MiB", "From the cache, MiB")
+    for layers, channels in ((22, 512), (5, 1072), (1, 2400)):
+        path = wide_stack(layers, channels, folder / "wide.onnx")
+        with empty_cache():
+            peaks = [str(compile_in_new_process(path).megabytes) for _ in range(2)]
+        print_row([f"{layers} of {channels:,} channels", str(path.stat().st_size >> 20), *peaks])
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -80,6 +108,7 @@ def main() -> None:
             with empty_cache():
                 cost = compile_in_new_process(residual_stack(layers, folder / "stack.onnx"))
             print_row([f"{layers:,} residual layers, cold", f"{cost.seconds:.2f}"])
+        print_memory(folder)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ def row(path: Path, size: float, target: str) -> list[str]:
     report, block = bundle.manifest.report, bundle.manifest.block
     footprint = measure_footprint(bundle.sources, target)
     counter = {"count.c": Path(__file__).with_suffix(".c").read_text()}
-    reply = run_emulated(bundle.sources | counter, target, bundle.weights)
+    reply = run_emulated(bundle.sources | counter, target, bytes(bundle.weights))
     known_instructions, known_ticks, ticks, worst_ticks, frames, stack = struct.unpack("<6I", reply)
     per_tick = known_instructions / known_ticks
     assert footprint and block and report.multiply_adds

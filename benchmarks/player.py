@@ -65,4 +65,4 @@ def _build(recipe: Recipe) -> Build:
     with mock.patch.dict(os.environ, {"CC": recipe.compiler} if recipe.compiler else {}):
         library = build_library(bundle.sources | loop)
     multiply_adds = (bundle.manifest.report.multiply_adds or 0) // recipe.block
-    return Build(library, bundle.weights, multiply_adds)
+    return Build(library, bytes(bundle.weights), multiply_adds)

@@ -14,8 +14,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeAlias
 
 from wavekiln.errors import Error, InputError
+
+Content: TypeAlias = bytes | memoryview
 
 # What tells the target, what tells the writer, and the target's suffix.
 _TEMPORARY = re.compile(r"(\..*\.[0-9a-f]{8})-[0-9a-f]{12}(?:\.[^.]*)?", re.DOTALL)
@@ -122,7 +125,7 @@ def remove_leftovers(paths: Iterable[Path]) -> None:
 
 def write_files(
     folder: str | os.PathLike[str],
-    files: Mapping[str, bytes],
+    files: Mapping[str, Content],
     remove: Collection[str] = (),
     replaceable: Collection[str] = (),
 ) -> None:
@@ -196,7 +199,7 @@ def _refuse_folder(path: Path) -> None:
         raise Error(f"cannot write {path}: it is a folder")
 
 
-def _refuse_loss(path: Path, content: bytes | None) -> None:
+def _refuse_loss(path: Path, content: Content | None) -> None:
     if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == content):
         _refuse_folder(path)
         raise InputError(

@@ -117,3 +117,21 @@ def test_an_open_dim_is_reshaped_to_one_element(shape):
     assert model(noise(1)) == 2 * noise(1).reshape(shape)
     with pytest.raises(wk.InputError):
         model(noise(2))
+
+
+@pytest.mark.slow
+def test_compiling_keeps_few_copies_of_the_weights(tmp_path):
+    """Winograd's transform alone makes these weights 1.8 times as large."""
+    weights = {f"w{n}": noise(384, 384, 3, 3) for n in range(6)}
+    layers = " ".join(f"x{n + 1} = Conv <pads = [1, 1, 1, 1]> (x{n}, w{n})" for n in range(6))
+    path = tmp_path / "wide.onnx"
+    onnx.save(parse(f"(float[1, 384, 28, 28] x0) => (x6) {{ {layers} }}", **weights), path)
+    size = path.stat().st_size
+    assert wk.compile(path).report.weight_bytes > 1.7 * size
+    path.write_bytes(path.read_bytes() + b"\x28\x01")  # a model_version, so that it is new
+    for most in (3.6, 2):  # the second time, it comes from the cache
+        tracemalloc.start()
+        wk.compile(path)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < most * size

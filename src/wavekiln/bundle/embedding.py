@@ -1,9 +1,11 @@
 """The weights file as a C array, for a program without files."""
 
+from wavekiln.files import Content
+
 BYTES_PER_LINE = 32
 
 
-def embedded_weights(name: str, weights: bytes) -> dict[str, str]:
+def embedded_weights(name: str, weights: Content) -> dict[str, str]:
     """The array has a header of its own, so that its name is the user's until they ask for it."""
     array, guard = f"{name}_weights[{len(weights)}]", f"{name.upper()}_WEIGHTS_H"
     lines = (weights[at : at + BYTES_PER_LINE] for at in range(0, len(weights), BYTES_PER_LINE))

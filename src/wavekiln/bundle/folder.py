@@ -13,7 +13,7 @@ from wavekiln.bundle.manifest import FORMAT_KEY, FORMAT_VERSION, Manifest, decod
 from wavekiln.bundle.naming import NEUTRAL_NAME, check_name, renamed
 from wavekiln.bundle.ownership import CMAKE_LISTS, read_manifest, write_with_manifest
 from wavekiln.errors import Error, ModelError, UnsupportedError
-from wavekiln.files import finish_writing, protect
+from wavekiln.files import Content, finish_writing, protect
 from wavekiln.impostors import OPENING_BYTES, impostor
 
 
@@ -21,7 +21,10 @@ from wavekiln.impostors import OPENING_BYTES, impostor
 class Bundle:
     manifest: Manifest
     sources: dict[str, str]  # .c and .h files, under the neutral name
-    weights: bytes
+    weights: Content
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bundle, (self.manifest, self.sources, bytes(self.weights))
 
 
 def write_bundle(

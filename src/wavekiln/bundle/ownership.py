@@ -13,7 +13,7 @@ from typing import Any
 
 from wavekiln.bundle.manifest import FORMAT_KEY
 from wavekiln.bundle.weights import MAGIC
-from wavekiln.files import finish_writing, write_files
+from wavekiln.files import Content, finish_writing, write_files
 
 LARGEST_MANIFEST = 64 << 20
 CMAKE_LISTS = "CMakeLists.txt"
@@ -42,7 +42,7 @@ _FIRST_EXPORTS = {
 
 
 def write_with_manifest(
-    folder: Path, name: str, document: Mapping[str, Any], files: Mapping[str, bytes]
+    folder: Path, name: str, document: Mapping[str, Any], files: Mapping[str, Content]
 ) -> None:
     """Writes `files` and `document`, as `name`.json, in place of an earlier bundle of that name."""
     finish_writing(folder)
@@ -51,7 +51,7 @@ def write_with_manifest(
     # Programs build every .c file in the folder, so the earlier bundle's must not linger.
     stale = _code_files(folder, name, earlier) if earlier else set()
     checksums = {file: checksum for file, checksum in own.items() if file not in stale}
-    checksums |= {file: _checksum(content) for file, content in files.items()}
+    checksums |= {x: _checksum(bytes(files[x])) for x in files if x != f"{name}.weights"}
     checksums.pop(f"{name}.weights", None)
     replaceable = {*own, f"{name}.json"} if earlier else set()
     # Users swap weights files, so these are known by their header.

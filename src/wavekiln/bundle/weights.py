@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from wavekiln.files import Content
 from wavekiln.ir import Array
 
 MAGIC, VERSION = b"WKWT", 1
@@ -14,23 +15,32 @@ ALIGNMENT = 64
 WORDS_PER_PASS = 1 << 16
 
 
-def weights_file(architecture: bytes, size: int, arrays: Iterable[tuple[int, Array]]) -> bytes:
-    payload = np.zeros(size, np.uint8)
+def weights_file(architecture: bytes, size: int, arrays: Iterable[tuple[int, Array]]) -> memoryview:
+    """It is made in place, where a model can run on it."""
+    whole = aligned_room(HEADER.size + size)
+    payload = np.asarray(whole[HEADER.size :])
     for offset, array in arrays:
         content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         payload[offset : offset + content.size] = content
-    return (
-        HEADER.pack(MAGIC, VERSION, size, *_sums(payload.view("<u4")), architecture) + payload.data
-    )
+        del array, content  # before the next one is made
+    HEADER.pack_into(whole, 0, MAGIC, VERSION, size, *_sums(payload.view("<u4")), architecture)
+    return whole.toreadonly()
 
 
-def aligned_copy(content: bytes) -> Array:
-    """Read-only, with every vector on one cache line."""
-    room = np.empty(len(content) + ALIGNMENT, np.uint8)
-    copy = room[-room.ctypes.data % ALIGNMENT :][: len(content)]
-    copy[:] = np.frombuffer(content, np.uint8)
-    copy.flags.writeable = False
-    return copy
+def aligned_room(size: int) -> memoryview:
+    """Zeros, with every vector on one cache line."""
+    room = np.zeros(size + ALIGNMENT, np.uint8)
+    return room[-room.ctypes.data % ALIGNMENT :][:size].data
+
+
+def aligned_weights(content: Content) -> Array:
+    """Read-only, with every vector on one cache line. It is a copy only where it must be."""
+    array = np.frombuffer(content, np.uint8)
+    if array.ctypes.data % ALIGNMENT:
+        room = np.asarray(aligned_room(array.size))
+        room[:], array = array, room
+    array.flags.writeable = False
+    return array
 
 
 def _sums(words: Array) -> tuple[int, int]:

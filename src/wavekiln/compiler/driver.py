@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from wavekiln.bundle import Bundle
+from wavekiln.bundle.weights import aligned_room
 from wavekiln.codegen.targets import runs_here
 from wavekiln.compiler.footprint import check_ram, with_code_size
 from wavekiln.compiler.jobs import Job, import_jobs, parameter_origins, pooled_parameters
@@ -25,7 +26,7 @@ from wavekiln.ir import Network, Parameter
 from wavekiln.ir.printer import format_graph
 from wavekiln.model import Model
 from wavekiln.primitives import PackedCall
-from wavekiln.toolchain.cache import cached_bytes, digest, find_bytes, store_bytes
+from wavekiln.toolchain.cache import cached_bytes, digest, find_in_place, store_bytes
 
 if TYPE_CHECKING:
     from wavekiln.ir.interface import Entry
@@ -115,8 +116,7 @@ def make_bundle(source: Any, options: Options, progress: Progress | None = None)
 
 def _cached_bundle(source: Any, options: Options, report: Progress) -> Bundle:
     key = _file_key(source, options)
-    if key and (content := find_bytes("bundles", key)):
-        cached: Bundle = pickle.loads(content)
+    if key and (cached := _find_bundle(key)):
         return cached
     report("importing", 0)
     jobs = import_jobs(source, options)
@@ -126,8 +126,22 @@ def _cached_bundle(source: Any, options: Options, report: Progress) -> Bundle:
     report("generating C", 0.1)
     bundle = _bundle_jobs(jobs)
     if key and all(_is_cacheable_by_file(network) for network, _ in jobs):
-        store_bytes("bundles", key, pickle.dumps(bundle))
+        _store_bundle(key, bundle)
     return bundle
+
+
+def _store_bundle(key: str, bundle: Bundle) -> None:
+    """The weights come first and their length last, so that they are used where they are read."""
+    rest = pickle.dumps((bundle.manifest, bundle.sources))
+    store_bytes("bundles", key, bundle.weights, rest, len(bundle.weights).to_bytes(8, "little"))
+
+
+def _find_bundle(key: str) -> Bundle | None:
+    if (content := find_in_place("bundles", key, aligned_room)) is None:
+        return None
+    size = int.from_bytes(content[-8:], "little")
+    manifest, sources = pickle.loads(content[size:-8])
+    return Bundle(manifest, sources, content[:size])
 
 
 def _is_cacheable_by_file(network: Network) -> bool:

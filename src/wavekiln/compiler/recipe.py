@@ -70,7 +70,7 @@ class Recipe:
     architecture: bytes
     size: int
 
-    def follow(self, parameters: Sequence[Parameter]) -> bytes:
+    def follow(self, parameters: Sequence[Parameter]) -> memoryview:
         return weights_file(self.architecture, self.size, self._arrays(parameters))
 
     def _arrays(self, parameters: Sequence[Parameter]) -> Iterator[tuple[int, Array]]:
@@ -81,12 +81,13 @@ class Recipe:
         for place, step in enumerate(self.steps):
             action = parameters[step.action] if isinstance(step.action, int) else step.action
             array = np.asarray(action.evaluate(*(live[operand] for operand in step.operands)))
-            if place in self.offsets:
-                yield self.offsets[place], array
-            if place in last_reads:
-                live[place] = array
             for operand in {x for x in step.operands if last_reads[x] == place}:
                 del live[operand]
+            if place in last_reads:
+                live[place] = array
+            if place in self.offsets:
+                yield self.offsets[place], array
+            del array
 
 
 @dataclass(frozen=True)

@@ -154,7 +154,7 @@ class Recorder(Device):
         }
         texts[CMAKE_LISTS] = _filled("bundle.cmake.in", fields)
         files = {file: text.encode() for file, text in texts.items()}
-        files[f"{name}.weights"] = weights_file(identity, constant_bytes, constants)
+        files[f"{name}.weights"] = bytes(weights_file(identity, constant_bytes, constants))
         write_with_manifest(Path(folder), name, manifest, files)
 
     def _lay_out(self) -> tuple[list[tuple[int, HostArray]], int, int]:

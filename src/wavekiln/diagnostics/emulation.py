@@ -53,7 +53,7 @@ def emulated_architecture(target: str) -> str:
 
 def _request(bundle: Bundle, calls: Sequence[Feeds]) -> Iterator[bytes]:
     yield REQUEST.pack(len(bundle.weights), len(calls), bundle.manifest.block is not None)
-    yield bundle.weights
+    yield bytes(bundle.weights)
     for feeds in calls:
         for array in checked_feeds(bundle.manifest, feeds).values():
             yield TENSOR.pack(

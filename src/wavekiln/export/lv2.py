@@ -13,6 +13,7 @@ from wavekiln.codegen.targets import find_target
 from wavekiln.errors import InputError, UnsupportedError
 from wavekiln.export.effect import Control, Effect, Knob, describe
 from wavekiln.export.glue import glue_sources, write_folder
+from wavekiln.files import Content
 from wavekiln.model import Model
 from wavekiln.model.native import runnable_target
 from wavekiln.toolchain.build import build_library
@@ -66,7 +67,7 @@ def named_uri(name: str) -> str:
     return f"urn:wavekiln:{name}"
 
 
-def content_uri(name: str, content: bytes) -> str:
+def content_uri(name: str, content: Content) -> str:
     """Hosts load one plug-in per URI, and trainers give many models the same file name."""
     return f"{named_uri(name)}:{digest(content)[:12]}"
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wavekiln.bundle import Bundle, Manifest
-from wavekiln.bundle.weights import aligned_copy
+from wavekiln.bundle.weights import aligned_weights
 from wavekiln.codegen.targets import TARGETS, runs_here
 from wavekiln.errors import Error, ModelError, UnsupportedError
 from wavekiln.ir import Array
@@ -53,7 +53,7 @@ class Engine:
         if threads:
             # Workers can outlive the interpreter's objects, and ctypes never unloads their code.
             ctypes.CDLL(str(path))
-        self.weights = aligned_copy(bundle.weights)
+        self.weights = aligned_weights(bundle.weights)
         self.instance_bytes: int = self.library.function("wk_size")()
         self.quick_elements = min(
             _quick_elements(manifest.of_variant(n)) for n in range(len(manifest.variants) or 1)

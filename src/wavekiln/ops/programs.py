@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wavekiln.bundle.weights import aligned_copy
+from wavekiln.bundle.weights import aligned_weights
 from wavekiln.compiler.driver import bundle_network
 from wavekiln.compiler.options import Options
 from wavekiln.errors import ModelError
@@ -42,7 +42,7 @@ def compile_program(definition: Definition, examples: Sequence[Any]) -> tuple[Fu
         "eager_entry.c": runtime_file("eager_entry.c"),
         "model_runtime.c": "#define WK_KEEP_DENORMALS\n" + bundle.sources["model_runtime.c"],
     }
-    code = load_function(sources, "wk_eager").bind(aligned_copy(bundle.weights), is_complex)
+    code = load_function(sources, "wk_eager").bind(aligned_weights(bundle.weights), is_complex)
     return code, np.result_type(output.dtype, 1j) if is_complex else output.dtype
 
 

@@ -1,5 +1,6 @@
 """The forms in which kernels want their weights. These only ever run at compile time."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -8,7 +9,10 @@ import numpy as np
 
 from wavekiln.errors import ModelError
 from wavekiln.ir import Array, Primitive, TensorType
+from wavekiln.primitives.reduction import Contract
 from wavekiln.tensor import Pattern
+
+SLAB_ELEMENTS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -44,16 +48,49 @@ class Pack(Primitive):
         source, rank = np.ascontiguousarray(inputs[0]), len(self.dims)
         strides = [stride * source.itemsize for stride in self.strides]
         view = np.ndarray(self.dims, source.dtype, source, self.offset * source.itemsize, strides)
-        split = np.zeros(
-            [n for pair in zip(self.counts, self.widths, strict=True) for n in pair], source.dtype
-        )
-        padded = split.reshape(
-            [n * width for n, width in zip(self.counts, self.widths, strict=True)]
-        )
-        padded[tuple(map(slice, self.dims))] = view
         units = [axis for axis in range(rank) if axis not in self.inner]
         order = [*range(0, 2 * rank, 2), *(2 * axis + 1 for axis in (*units, *self.inner))]
-        return split.transpose(order).reshape([*self.counts, *(self.widths[a] for a in self.inner)])
+        shape = [n for pair in zip(self.counts, self.widths, strict=True) for n in pair]
+        result = np.zeros([shape[axis] for axis in order], source.dtype)
+        split = result.transpose(np.argsort(order).tolist())
+        # Whole tiles and the rests are copied apart, since padding first would take another copy.
+        for parts in itertools.product(*map(_tile_runs, self.dims, self.widths)):
+            places: list[Any] = [x for tiles, inside, _ in parts for x in (tiles, inside)]
+            target = split[(*places, ...)]
+            target[...] = view[tuple(elements for _, _, elements in parts)].reshape(target.shape)
+        return result.reshape([*self.counts, *(self.widths[axis] for axis in self.inner)])
+
+
+def _tile_runs(dim: int, width: int) -> list[tuple[slice, slice, slice]]:
+    """For the whole tiles and for the rest: which tiles, which places in each, which elements."""
+    whole, rest = divmod(dim, width)
+    last = (slice(whole, whole + 1), slice(rest), slice(whole * width, dim))
+    return [(slice(whole), slice(width), slice(whole * width)), *[last] * bool(rest)]
+
+
+@dataclass(frozen=True)
+class PreciseContract(Contract):
+    """A small float64 matrix times weights, rounded once to the weights' type."""
+
+    def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        return super().infer(*(TensorType(inputs[1].dtype, x.shape) for x in inputs))
+
+    def evaluate(self, *inputs: Array) -> Array:
+        """In slabs, because the whole in float64 would take several times the weights' memory."""
+        matrix, weights = inputs
+        extents = self.extents(matrix.shape, weights.shape)
+        result = np.empty(cast(list[int], [extents[x] for x in self.result]), weights.dtype)
+        kept = [x for x in self.right if x not in self.left]
+        if not kept:
+            return super().evaluate(matrix, weights).astype(weights.dtype)
+        label = max(kept, key=lambda x: cast(int, extents[x]))
+        count = min(cast(int, extents[label]), result.size // SLAB_ELEMENTS) or 1
+        sources = np.array_split(weights, count, self.right.index(label))
+        targets = np.array_split(result, count, self.result.index(label))
+        for source, target in zip(sources, targets, strict=True):
+            with np.errstate(over="ignore"):
+                target[...] = super().evaluate(matrix, source.astype(np.float64))
+        return result
 
 
 @dataclass(frozen=True)

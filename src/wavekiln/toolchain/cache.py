@@ -8,10 +8,11 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedReader
 from pathlib import Path
 
 from wavekiln.errors import ToolchainError
-from wavekiln.files import remove_leftovers, replace_content, replace_file
+from wavekiln.files import Content, remove_leftovers, replace_content, replace_file
 from wavekiln.toolchain.cache_files import note_growth
 
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
@@ -26,7 +27,7 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("wavekiln", appauthor=False)
 
 
-def digest(*parts: str | bytes) -> str:
+def digest(*parts: str | Content) -> str:
     """A key that depends on the parts and on where each of them ends."""
     state = hashlib.sha256()
     for part in parts:
@@ -38,12 +39,20 @@ def digest(*parts: str | bytes) -> str:
 
 def find_bytes(kind: str, key: str) -> bytes | None:
     """The entry's content, unless it is missing or damaged."""
+    content = find_in_place(kind, key, lambda size: memoryview(bytearray(size)))
+    return None if content is None else bytes(content)
+
+
+def find_in_place(kind: str, key: str, allocate: Callable[[int], memoryview]) -> memoryview | None:
+    """As `find_bytes`, but reads into memory of the caller's choice, and makes no copy."""
     try:
-        stored = _read(_entry(kind, key))
+        with _opened(_entry(kind, key)) as file:
+            checksum = file.read(_CHECKSUM_SIZE)
+            content = allocate(os.fstat(file.fileno()).st_size - len(checksum))
+            file.readinto(content)
     except OSError:
         return None
-    checksum, content = stored[:_CHECKSUM_SIZE], stored[_CHECKSUM_SIZE:]
-    return content if _checksum(content) == checksum else None
+    return content.toreadonly() if _checksum(content) == checksum else None
 
 
 def cached_bytes(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
@@ -57,19 +66,20 @@ def cached_bytes(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
         return content
 
 
-def store_bytes(kind: str, key: str, content: bytes) -> None:
-    """Sets the entry, whatever it held."""
+def store_bytes(kind: str, key: str, *parts: Content) -> None:
+    """Sets the entry to the parts, one after another, whatever it held."""
     _create_folder(kind)
     with replace_content(_entry(kind, key)) as temporary, temporary.open("wb") as file:
-        file.writelines((_checksum(content), content))
-    note_growth(cache_folder(), len(content))
+        file.writelines((_checksum(*parts), *parts))
+    note_growth(cache_folder(), sum(map(len, parts)))
 
 
 def find_file(kind: str, key: str, suffix: str) -> Path | None:
     """The entry's path, unless it is missing or damaged."""
     path = _entry(kind, key + suffix)
     try:
-        checksum = _checksum(_read(path))
+        with _opened(path) as file:
+            checksum = _checksum(file.read())
     except OSError:
         return None
     return path if find_bytes(kind, f"{path.name}.sum") == checksum else None
@@ -95,14 +105,15 @@ def _entry(kind: str, name: str) -> Path:
     return cache_folder() / kind / name
 
 
-def _read(path: Path) -> bytes:
+@contextmanager
+def _opened(path: Path) -> Iterator[BufferedReader]:
     """Also marks the entry as used, which keeps it from being trimmed."""
     _make_private(path.parent)
     with path.open("rb") as file:
         _check_owner(path, os.fstat(file.fileno()))
         with suppress(OSError):  # A cache on a read-only disk still serves.
             os.utime(path)
-        return file.read()
+        yield file
 
 
 def _make_private(folder: Path) -> None:
@@ -118,8 +129,11 @@ def _check_owner(path: Path, status: os.stat_result) -> None:
         raise PermissionError(errno.EPERM, f"{path} belongs to another user")
 
 
-def _checksum(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()
+def _checksum(*parts: Content) -> bytes:
+    state = hashlib.sha256()
+    for part in parts:
+        state.update(part)
+    return state.digest()
 
 
 def _create_folder(kind: str) -> None:

@@ -8,9 +8,10 @@ In F(2,3), which makes two outputs from three taps, each output is computed from
 alone. In larger tiles the other inputs only cancel, so their rounding errors and NaN stay behind.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from wavekiln.ir import Array, Graph, Node, Value
 from wavekiln.operators.shapes import pad_axis
 from wavekiln.operators.traced import Traced, apply, constant
 from wavekiln.primitives import Reshape, Window
+from wavekiln.primitives.packing import PreciseContract
 from wavekiln.schedule.algorithms.matching import Counterpart, Labelled, Replacement, WeightProduct
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.buffers import typical
@@ -141,7 +143,7 @@ def _convolved(
         needed = axis.covered + axis.window.span - 1
         signal = pad_axis(signal, axis.window.axis, 0, needed - signal.shape[axis.window.axis])
     data = Labelled(signal, layer.data_labels[: signal.ndim])
-    weights = Labelled(new(layer.weights).astype(np.float64), layer.weight_labels)
+    to_points: dict[int, Array] = {}  # by the label of the taps
     labels: list[Hashable] = list(layer.result_labels)
     for axis in transformed:
         window, point, phase = axis.window, ("point", axis.tap), ("phase", axis.tap)
@@ -153,12 +155,12 @@ def _convolved(
         else:
             to_data, to_weights, _ = _matrices(axis.outputs, window.taps)
             data = _transformed(data, axis.tap, point, to_data)
-        weights = _transformed(weights, axis.tap, point, to_weights)
+        to_points[axis.tap] = to_weights
         labels.insert(labels.index(axis.place) + 1, phase)
         labels.insert(0, point)
     for axis in axes:
         data = _windowed(data, axis, axis.window) if axis.outputs == 1 else data
-    result = data.times(Labelled(weights.tensor.astype(np.float32), weights.labels), labels)
+    result = data.times(_transformed_weights(new(layer.weights), layer, to_points), labels)
     shape = [layer.extents[label] for label in layer.result_labels]
     for axis in reversed(transformed):
         outermost, output = labels.pop(0), ("output", axis.tap)
@@ -185,6 +187,21 @@ def _windowed(data: Labelled, axis: _Axis, window: Window) -> Labelled:
 def _transformed(x: Labelled, tap: int, point: Hashable, matrix: Array) -> Labelled:
     transform = Labelled(constant(matrix, x.tensor.dtype), (point, tap))
     return x.times(transform, [point, *(label for label in x.labels if label != tap)])
+
+
+def _transformed_weights(
+    weights: Traced, layer: WeightProduct, to_points: Mapping[int, Array]
+) -> Labelled:
+    """Along all axes in one step, so that nothing larger than the result is made."""
+    matrix = functools.reduce(np.multiply.outer, to_points.values())
+    points = {tap: ~tap for tap in to_points}  # labels that are not in use
+    kept = [label for label in layer.weight_labels if label not in points]
+    numbers = {label: n for n, label in enumerate([*points.values(), *layer.weight_labels])}
+    pairs = [label for tap, point in points.items() for label in (point, tap)]
+    sides = (pairs, layer.weight_labels, [*reversed(points.values()), *kept])
+    transform = PreciseContract(*(tuple(numbers[label] for label in side) for side in sides))
+    tensor = apply(transform, constant(matrix, np.float64), weights)
+    return Labelled(tensor, (*(("point", tap) for tap in reversed(points)), *kept))
 
 
 def _pair_points(x: Labelled, tap: int, point: Hashable) -> Labelled:
