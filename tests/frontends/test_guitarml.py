@@ -9,7 +9,18 @@ from support.nam_models import write
 from support.traced_runs import noise
 
 import wavekiln as wk
+from wavekiln.frontends import guitarml
 from wavekiln.primitives.reference import run_reference
+
+
+@pytest.fixture(autouse=True)
+def brief_settling(monkeypatch):
+    """The NumPy reference is slow."""
+    monkeypatch.setattr(guitarml, "SETTLING_FRAMES", 3)
+
+
+def after_silence(x):
+    return np.pad(x, ((guitarml.SETTLING_FRAMES, 0), (0, 0)))
 
 
 def in_pytorch(document, x):
@@ -35,16 +46,25 @@ def in_pytorch(document, x):
 def test_layers_and_skip_connection(tmp_path, document):
     x = noise(40, document["model_data"]["input_size"])
     graph = imported(write(document, tmp_path / "pedal.json")).graph
-    assert_close(run_reference(graph, [x.squeeze()])[0], in_pytorch(document, x).squeeze(), 1e-5)
+    assert_close(
+        run_reference(graph, [x.squeeze()])[0],
+        in_pytorch(document, after_silence(x))[-40:].squeeze(),
+        1e-5,
+    )
 
 
-def test_knobs_follow_the_sound(tmp_path):
+def test_it_settles_at_the_knobs_first_values(tmp_path, monkeypatch):
+    monkeypatch.undo()
     document, x = pedal(inputs=3), noise(200)
     path = write(document, tmp_path / "pedal.json")
     model = wk.compile(path, values={"param1": 0.25})
     assert (list(model.inputs), model.sample_rate) == (["input", "param2"], 44100)
-    columns = np.column_stack(np.broadcast_arrays(x, 0.25, 0.75)).astype(np.float32)
-    assert_close(model.stream().process(x, {"param2": 0.75}), in_pytorch(document, columns)[:, 0])
+    columns = np.column_stack(
+        np.broadcast_arrays(after_silence(x[:, None])[:, 0], 0.25, 0.75)
+    ).astype(np.float32)
+    assert_close(
+        model.stream().process(x, {"param2": 0.75}), in_pytorch(document, columns)[-200:, 0]
+    )
     assert imported(path, sample_rate=48000).sample_rate == 48000
 
 
@@ -58,7 +78,7 @@ def test_blocks_in_series(tmp_path):
         weights = part["state_dict"].items()
         document["state_dict"] |= {f"layers.block_{n + 1}.{name}": w for name, w in weights}
     x, graph = noise(40, 1), imported(write(document, tmp_path / "pedal.json")).graph
-    want = in_pytorch(parts[1], in_pytorch(parts[0], x))
+    want = in_pytorch(parts[1], in_pytorch(parts[0], after_silence(x)))[-40:]
     assert_close(run_reference(graph, [x[:, 0]])[0], want[:, 0], 1e-5)
 
 

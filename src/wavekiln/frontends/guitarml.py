@@ -16,10 +16,12 @@ from wavekiln.ir import Array, Graph, Input, Network, Trace, origin
 from wavekiln.ir.interface import TIME
 from wavekiln.operators import recurrent
 from wavekiln.operators.products import linear
-from wavekiln.operators.shapes import full
+from wavekiln.operators.shapes import full, pad_axis
 from wavekiln.operators.traced import Traced, apply, parameter
 
 PLAYERS_RATE = 44_100.0  # The files state none, and both players run them at this one.
+# Trained models start from zeros with a click that can pass full scale, so they first settle.
+SETTLING_FRAMES = 8192
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 
 
@@ -35,8 +37,10 @@ def import_guitarml(document: Field, values: Mapping[str, Array]) -> Network:
         shape = (TIME.dim,) if channels == 1 else (TIME.dim, channels)
         sound = apply(Input(np.dtype(np.float32), shape))
         knobs = Knobs("input_size gives", inputs - channels, values)
-        with origin("knobs"):
-            y = x = knobs.beside(sound.reshape((TIME.dim, channels)))
+        with origin("prewarm"):
+            y = x = knobs.beside(
+                pad_axis(sound.reshape((TIME.dim, channels)), 0, SETTLING_FRAMES, 0)
+            )
         if is_simple:
             y = _block(x, about, about["unit_type"], about["bias_fl"].otherwise(True), tensors, "")
         else:
@@ -44,6 +48,7 @@ def import_guitarml(document: Field, values: Mapping[str, Array]) -> Network:
                 has_bias, prefix = block["lin_bias"].otherwise(False), f"layers.block_{number}."
                 y = _block(y, block, block["block_type"], has_bias, tensors, prefix)
             y = _with_skip(about["skip"].otherwise(0), y, x)
+        y = y.narrow(0, SETTLING_FRAMES, TIME.dim)
         y = y.reshape((TIME.dim,)) if outputs == 1 else y
     tensors.finish()
     arguments = tuple(x.value for x in (sound, *knobs.inputs.values()))
