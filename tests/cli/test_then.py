@@ -50,6 +50,7 @@ def test_every_command_sees_the_chain(cli):
     assert "compiled already" in cli("inspect", "rig", "--then", "cab.wav", status=2).err
 
 
+@pytest.mark.slow
 def test_a_folder_is_played_again_when_the_cabinet_changes(cli):
     Path("models").mkdir()
     nam_models.write(pedal(), "models/pedal.json")

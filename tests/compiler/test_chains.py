@@ -12,15 +12,17 @@ from support.traced_runs import noise, run_traced
 
 import wavekiln as wk
 from wavekiln.audio import Gains, Levels
+from wavekiln.frontends import guitarml
 from wavekiln.operators.rates import resample
 from wavekiln.primitives.reference import run_reference
 
-X = 0.3 * noise(900)
+X = 0.3 * noise(500)
 
 
 @pytest.fixture(autouse=True)
 def rig(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(guitarml, "SETTLING_FRAMES", 50)  # The NumPy reference is slow.
     write(pedal(inputs=2), "pedal.json")
     write(nam_models.wavenet((2, 2), dilations=(1, 8)), "amp.nam")
     soundfile.write("cab.wav", noise(20), 48000, "FLOAT")
@@ -96,6 +98,7 @@ def test_other_models_take_the_options():
         imported(chain)
 
 
+@pytest.mark.slow
 def test_a_framed_model_is_a_stage():
     flip = parse("(float[1, 12] x) => (y) { y = MatMul(x, w) }", w=noise(12, 8))
     framing = wk.Context(8, 4)
@@ -105,6 +108,7 @@ def test_a_framed_model_is_a_stage():
     assert_close(stream.process(X)[7:], want[:-7])
 
 
+@pytest.mark.slow
 def test_sizes_share_the_cabinet():
     write(nam_models.container(nam_models.linear(2), nam_models.linear(5)), "amp.nam")
     soundfile.write("cab.wav", noise(200), 48000, "FLOAT")
@@ -133,6 +137,20 @@ def test_levels_come_from_the_first_and_the_last_capture():
     assert Levels(loudness=-18, input_dbu=13).gains(chain) == Gains(3, 2)
     with pytest.warns(UserWarning, match="pedal.json states no loudness"):
         assert Levels(loudness=-18).gains(["last.nam", "pedal.json"]) == Gains()
+
+
+def test_matched_levels_stand_for_a_cable_between_the_captures():
+    write(nam_models.linear(2) | {"metadata": {"output_level_dbu": 6}}, "first.nam")
+    write(nam_models.linear(3) | {"metadata": {"input_level_dbu": 26}}, "last.nam")
+    chain = ["first.nam", "cab.wav", "last.nam", "cab.wav"]
+    y = alone(chain[:2], X)
+    for is_matched, gain in [(False, 1), (True, 0.1)]:
+        got = wk.compile(chain, match_levels=is_matched).stream().process(X)
+        assert_close(got, alone(chain[2:], gain * y))
+    with pytest.raises(wk.InputError, match=r"^amp\.nam: .*states no output_level_dbu"):
+        wk.compile(["amp.nam", "last.nam"], match_levels=True)
+    with pytest.raises(wk.InputError, match="needs a chain"):
+        wk.compile("amp.nam", match_levels=True)
 
 
 @pytest.mark.parametrize(

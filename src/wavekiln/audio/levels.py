@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TypeAlias
 
 from wavekiln.errors import InputError, naming_the_file
+from wavekiln.frontends.documents.limits import MOST_DECIBELS
 
 File: TypeAlias = str | os.PathLike[str]
 
 CUSTOMARY_LOUDNESS = -18.0  # the target of Neural Amp Modeler's plug-in
-MOST_DECIBELS = 200.0
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ class Levels:
         `size` picks the submodel of a container, as it does for `compile`. A chain takes its input
         level from its first model and the others from its last, passing over impulse responses.
         """
+        from wavekiln.compiler.levels import stated_level
+
         wanted = {
             "loudness": self.loudness,
             "input_level_dbu": self.input_dbu,
@@ -65,7 +67,7 @@ class Levels:
         stated = {}
         for key in asked:
             file = _file_that_sets(key, model)
-            if (level := _stated_level(file, key, size)) is None:
+            if (level := stated_level(file, key, size)) is None:
                 warn(f"{os.fspath(file)} states no {key}, so that level stays as it is")
             else:
                 stated[key] = level
@@ -97,16 +99,3 @@ def _file_that_sets(key: str, model: File | Sequence[File]) -> Path:
         with naming_the_file(files[0] if files else None):
             raise InputError("only a .nam file states its loudness and levels; give gains instead")
     return models[0 if key == "input_level_dbu" else -1]
-
-
-def _stated_level(file: Path, key: str, size: float) -> float | None:
-    from wavekiln.compiler.kinds import is_capture
-    from wavekiln.frontends.documents.reading import read_document
-    from wavekiln.frontends.nam.envelope import metadata_for
-
-    with naming_the_file(file):
-        for metadata in metadata_for(read_document(file), size) if is_capture(file) else ():
-            if metadata[key].is_given:
-                check_decibels(metadata[key].path, metadata[key].number())
-                return metadata[key].number()
-    return None

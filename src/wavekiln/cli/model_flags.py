@@ -40,6 +40,14 @@ class ModelFlags:
             show_default=False,
         ),
     ] = None
+    match_levels: Annotated[
+        bool | None,
+        typer.Option(
+            "--match-levels",
+            help="Set the gains between a chain's captures by the levels that they state.",
+            show_default=False,
+        ),
+    ] = None
     shapes: Annotated[
         list[str] | None,
         _flag(
@@ -163,6 +171,7 @@ class ModelFlags:
                 state=syntax.parse_each("--state", STATE, self.state, syntax.state),
                 sample_rate=self.sample_rate,
                 size=self.sizes[::-1] if self.sizes else 1,  # a later flag overrides an earlier
+                match_levels=bool(self.match_levels),
                 target=self.targets or "native",
                 framing=self._framing(),
                 sparse=self.sparse,

@@ -12,6 +12,7 @@ import numpy as np
 
 from wavekiln.compiler.inlining import inlined
 from wavekiln.compiler.kinds import is_capture, is_chain, is_impulse_response, is_path
+from wavekiln.compiler.levels import matching_gains
 from wavekiln.compiler.options import Options
 from wavekiln.errors import InputError, ModelError, UnsupportedError, naming_the_file
 from wavekiln.frontends.documents import limits
@@ -22,7 +23,7 @@ from wavekiln.ir import Array, Graph, Input, Network, Trace, Value, origin
 from wavekiln.ir.interface import TIME
 from wavekiln.operators.rates import resample_delayed
 from wavekiln.operators.shapes import concatenate, moveaxis, pad_axis
-from wavekiln.operators.traced import Traced, apply
+from wavekiln.operators.traced import Traced, apply, parameter
 from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
 from wavekiln.symbolic import product, with_dim
 
@@ -64,6 +65,7 @@ def import_chain(sources: Sequence[Any], options: Options, load: Importer) -> Ne
     stages, values = _imported_stages(sources, options, load)
     rate = options.sample_rate or _own_rate(stages)
     names = _knob_names(stages)
+    gains = matching_gains(sources, options.size) if options.matches_levels else {}
     with Trace() as trace:
         channels = stages[0].channels
         shape = (TIME.dim,) if channels == 1 else (TIME.dim, channels)
@@ -83,6 +85,8 @@ def import_chain(sources: Sequence[Any], options: Options, load: Importer) -> Ne
                         knobs[own_name] = fixed[name].reshape(()).broadcast_to(value.shape)
                     else:
                         knobs[own_name] = free[name] = apply(Input(value.dtype, value.shape))
+                if stage.number in gains:
+                    x = x * parameter(np.full((1, 1), gains[stage.number], np.float32))
                 own_rate = stage.network.sample_rate or rate
                 x, delay = _resampled(x, current_rate, own_rate, delay)
                 x, current_rate = _played(stage, x, knobs), own_rate

@@ -48,6 +48,7 @@ class Options:
     max_ram: int | None = None
     max_frames: int | None = None
     code_size: bool | None = None  # None: for microcontrollers, if their compiler is installed
+    matches_levels: bool = False  # between the captures of a chain
     # A combined model has a variant for each of these, and the fields above are the first one's.
     variants: tuple[Choice, ...] = ()
     shares_weights: bool = False
@@ -100,6 +101,7 @@ def checked_options(
     framing: Framing | None = None,
     sample_rate: float | None = None,
     size: float | Sequence[float] = 1.0,
+    match_levels: bool = False,
     target: str | Sequence[str] = "native",
     sparse: bool | None = None,
     threads: int = 1,
@@ -157,6 +159,7 @@ def checked_options(
         max_ram=None if max_ram is None else _integer("max_ram", max_ram, 1, 1 << 62),
         max_frames=None if max_frames is None else _integer("max_frames", max_frames, 1, 1 << 40),
         code_size=None if code_size is None else bool(code_size),
+        matches_levels=bool(match_levels),
         variants=tuple(variants) if len(variants) > 1 else (),
         shares_weights=sum(x.size == first.size for x in variants) > 1,
     )

@@ -47,6 +47,8 @@ def import_usual_case(source: Any, options: Options) -> Network:
         from wavekiln.compiler.chains import import_chain
 
         return import_chain(source, options, _import_model)
+    if options.matches_levels:
+        raise InputError("matching levels needs a chain")
     network = _import_model(source, options)
     if options.sample_rate is None:
         return network

@@ -14,6 +14,7 @@ KNOBS = 16
 LOOKBACK = 1 << 20  # frames
 HISTORY = 1 << 26  # past numbers that one model's convolutions keep
 SAMPLE_RATES = (1_000, 768_000)
+MOST_DECIBELS = 200.0  # of a level or a gain, either way
 CUSTOMARY_RATE = 48_000.0  # of a .nam model that states none
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
