@@ -199,7 +199,7 @@ def test_scalar_code_needs_no_intrinsics_header():
 
 
 def test_native_is_the_widest_target_that_runs_here():
-    usable = [target for target in TARGETS.values() if runs_here(target)]
+    usable = [target for target in TARGETS.values() if runs_here(target) and target.is_automatic]
     assert TARGETS["portable"] in usable
     assert not {TARGETS["neon"], TARGETS["avx2"]} <= set(usable)
     assert find_target("native") == max(usable, key=lambda target: target.lanes)

@@ -10,7 +10,7 @@ from wavekiln.operators.reductions import reduce
 
 TENTH = np.float32(0.1)
 # These two differ from their parents only in integers.
-FLOAT_TARGETS = [x for x in EVERY_TARGET if x.values[0] not in ("avx512-vnni", "neon-dot")]
+FLOAT_TARGETS = [x for x in EVERY_TARGET if x.values[0] not in ("amx", "avx512-vnni", "neon-dot")]
 
 
 def total(x, axis=None):

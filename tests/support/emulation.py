@@ -29,6 +29,8 @@ _SIMDE_FLAGS = [
     "-D_POSIX_C_SOURCE=200112L",  # that header comes before a file's own definition
 ]
 
+SOFTWARE_TILES = ["-include", str(_C_FOLDER / "software_tiles.h"), "-D_POSIX_C_SOURCE=200112L"]
+
 SYSTEM_DECLARATIONS = """
 #include <stddef.h>
 void read_input(void *data, size_t size);
@@ -84,6 +86,8 @@ def host_flags(target):
     """The compiler flags with which the target's C runs directly on this processor."""
     if runs_here(target):
         return []
+    if target.name == "amx":
+        return [*host_flags(TARGETS["avx512-vnni"]), *SOFTWARE_TILES]
     if not target.name.startswith("avx512") or not runs_here(TARGETS["avx2"]):
         pytest.skip(f"this processor cannot stand in for {target.name}")
     if not _has_simde():

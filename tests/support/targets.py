@@ -13,7 +13,7 @@ from wavekiln.primitives.reference import run_reference
 
 _SLOW = ("neon", "wasm", "cortex-m7")
 EVERY_TARGET = [
-    pytest.param(name, marks=[pytest.mark.slow] * (name in (*_SLOW, "avx512")))
+    pytest.param(name, marks=[pytest.mark.slow] * (name in (*_SLOW, "avx512", "amx")))
     for name in TARGETS
     if name != "cortex-m4"
 ]

@@ -5,6 +5,7 @@ from importlib.resources import files
 from wavekiln.bundle.manifest import Manifest, TensorInfo
 from wavekiln.bundle.weights import ALIGNMENT, HEADER
 from wavekiln.codegen.syntax import comment
+from wavekiln.codegen.targets import TARGETS
 
 
 def common_sources(manifest: Manifest) -> dict[str, str]:
@@ -12,7 +13,7 @@ def common_sources(manifest: Manifest) -> dict[str, str]:
     parts = ["interface.h", "hosted.h", "floats.h", "program.h"]
     parts += ["runtime.c", "tensors.c", "monitor.c"]
     parts += ["stream.c", "history.c"] if manifest.block else ["offline.c"]
-    if len(manifest.targets) > 1:
+    if len(manifest.targets) > 1 or TARGETS[manifest.target].matrix_unit:
         parts.append("processor.h")
     if manifest.threads > 1:
         parts += ["threads.h", "threads.c"]

@@ -108,8 +108,8 @@ class ModelFlags:
         _flag(
             "--target",
             "TARGET",
-            "native (the default), avx512-vnni, avx512, avx2, neon-dot, neon, wasm, cortex-m4, "
-            "cortex-m7 or portable. Repeat to pick the best at run time.",
+            "native (the default), amx, avx512-vnni, avx512, avx2, neon-dot, neon, wasm, "
+            "cortex-m4, cortex-m7 or portable. Repeat to pick the best at run time.",
         ),
     ] = None
     sparse: Annotated[

@@ -12,6 +12,7 @@ from wavekiln.codegen.loops.instructions import choose_instructions
 from wavekiln.codegen.loops.printer import c_lines
 from wavekiln.codegen.loops.sharing import share_subexpressions
 from wavekiln.codegen.loops.verifier import verify_loops
+from wavekiln.codegen.matrices import matrix_loops
 from wavekiln.codegen.routines import Routine
 from wavekiln.schedule.program.buffers import Buffer
 from wavekiln.symbolic import Symbol
@@ -60,5 +61,5 @@ def kernel_function(routine: Routine) -> Function:
     written = routine.kernel.store.buffer
     names = {x: "out" if x is written else f"in{n}" for n, x in enumerate(routine.pointers)}
     sizes = {x: "int64_t" if x in routine.positions else "ptrdiff_t" for x in routine.sizes}
-    loops = kernel_loops(routine.kernel)
+    loops = (matrix_loops if routine.kernel.tiling.matrix else kernel_loops)(routine.kernel)
     return Function(names, frozenset([written]), sizes, loops, routine.can_fault)

@@ -73,6 +73,7 @@ def _library(target: Target) -> dict[str, str]:
         **_scalar_library(),
         **_definitions(_read(target.scalar_maths) if target.scalar_maths else ""),
         **_definitions(_vector_source(target)),
+        **_definitions(_read(target.matrix_layer) if target.matrix_layer else ""),
     }
 
 

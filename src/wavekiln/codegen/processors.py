@@ -28,8 +28,11 @@ _X86_FEATURES = {
     "AVX512VL": (7, 0, "WK_EBX", 31),
     "AVX512VNNI": (7, 0, "WK_ECX", 11),
     "AVXVNNI": (7, 1, "WK_EAX", 4),
+    "AMX_BF16": (7, 0, "WK_EDX", 22),
+    "AMX_TILE": (7, 0, "WK_EDX", 24),
+    "AMX_INT8": (7, 0, "WK_EDX", 25),
 }
-_YMM_PARTS, _ZMM_PARTS = 0x06, 0xE6  # as xgetbv reports them
+_YMM_PARTS, _ZMM_PARTS, _TILE_PARTS = 0x06, 0xE6, 0x60000  # as xgetbv reports them
 
 
 def build_condition(target: Target) -> str:
@@ -46,9 +49,12 @@ def processor_checks(target: Target) -> Sequence[str]:
         leaf, subleaf, word, bit = _X86_FEATURES[_known(_X86_FEATURES, feature, target)]
         words[leaf, subleaf, word] |= 1 << bit
     is_wide = any(feature.startswith("AVX512") for feature in target.cpu_features)
+    has_tiles = "AMX_TILE" in target.cpu_features
+    parts = (_ZMM_PARTS if is_wide else _YMM_PARTS) | (_TILE_PARTS if has_tiles else 0)
     return [
-        f"wk_saves_registers({_ZMM_PARTS if is_wide else _YMM_PARTS:#04x})",
+        f"wk_saves_registers({parts:#04x})",
         *(f"wk_has_features({a}, {b}, {c}, {bits:#010x}u)" for (a, b, c), bits in words.items()),
+        *(["wk_may_use_tiles()"] if has_tiles else []),
     ]
 
 

@@ -75,7 +75,8 @@ class VariantTable:
         if len(self.variants) > 1:
             programs = (x.sources.program for x in self.variants)
             yield "\n".join(f"WK_PRIVATE extern const wk_program {name};" for name in programs)
-        if len(targets) > 1:
+        # A lone target trusts its user, unless the system must first grant its matrix unit.
+        if len(targets) > 1 or targets[0].matrix_unit:
             yield from _detection(targets)
             rows = [line for target in targets for line in self._guarded_rows(target)]
         else:

@@ -214,7 +214,7 @@ def _job_key(job: Job, numbers: Mapping[Parameter, int]) -> str:
         options.framing,
         options.size,
         options.target.name,
-        options.target.processor,
+        options.target.machine,
         options.is_profiled,
         options.settings,
     )

@@ -95,6 +95,8 @@ def _describe_dim(dim: Expression) -> str:
 
 
 def _describe_tile(kernel: Kernel) -> str:
-    tiling = kernel.tiling
+    tiling, dims = kernel.tiling, f"over [{', '.join(map(str, kernel.dims))}]"
+    if matrix := tiling.matrix:
+        return f"{matrix.job.name.lower().replace('_', ' ')} {matrix.format.name} tiles {dims}"
     unit = f"vectors of {tiling.lanes}" if tiling.lanes > 1 else "numbers"
-    return f"{tiling.rows} x {tiling.vectors} {unit} over [{', '.join(map(str, kernel.dims))}]"
+    return f"{tiling.rows} x {tiling.vectors} {unit} {dims}"

@@ -61,7 +61,7 @@ class _Bench:
         *_, (_, entry) = graph_stages(job.network, options)
         graph = with_algorithms(entry.graph, machine, settings)
         stages = programs(graph, machine, entry.states, settings)
-        steps = all_steps(next(program for name, program in stages if name == "layout").steps)
+        steps = all_steps(next(program for name, program in stages if name == "matrices").steps)
         self._keys = [tuning_key(x, machine) for x in steps if isinstance(x, Kernel)]
         self._shapes = {x.name: tuple(map(typical, x.shape)) for x in entry.inputs}
 

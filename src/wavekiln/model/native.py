@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Less work than this, about 50 microseconds, is not worth handing the GIL over for.
 QUICK_MULTIPLY_ADDS = 2e6
 
+_NOT_SUPPORTED = 7
 _INIT_PROBLEMS = {
     8: "the weights file is damaged: its length or checksum is wrong",
     9: "the weights file has a format that this bundle does not read",
@@ -72,6 +73,11 @@ class Instance:
                 f"an instance needs {engine.instance_bytes} bytes, which are not free"
             ) from None
         if status := self.function("init")(engine.weights, engine.quick_elements, seconds):
+            if status == _NOT_SUPPORTED:
+                raise UnsupportedError(
+                    "the system does not let this process use the processor's matrix unit; "
+                    "choose another target"
+                )
             raise ModelError(
                 _INIT_PROBLEMS.get(status, f"the model fails on silence, with status {status}")
             )

@@ -108,3 +108,43 @@ class Halve(Primitive):
             largest = np.abs(array[lost]).max()
             raise ModelError(f"a weight of {largest:g} is too large for half precision")
         return halves
+
+
+@dataclass(frozen=True)
+class SplitFloats(Primitive):
+    """From float32 to the bits of one or two pieces of bfloat16, along a new first axis.
+
+    One piece is the rounded number, except that no finite number rounds to infinity.
+
+    Two pieces add up to the number times 2**24, so that the second is never a denormal, which a
+    matrix unit would flush. From 2**97 on, the first piece is infinite or NaN instead and spoils
+    every sum that it enters, so the kernel takes those again in float32. The other bits of both
+    pieces then hold the number's bits 5 to 27, above which only the sign can differ.
+    """
+
+    pieces: int
+
+    def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        return (TensorType(np.dtype(np.uint16), (self.pieces, *inputs[0].shape)),)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        (array,) = inputs
+        bits = np.where(np.isnan(array), np.float32("nan"), array).view(np.uint32)
+        magnitude = bits & 0x7FFFFFFF
+        if self.pieces == 1:
+            pieces = [np.where(magnitude >= 0x7F7F0000, bits, _rounded_to_bfloat16(array))]
+        else:
+            is_huge = magnitude >= 0x70000000
+            # Models flush denormals, and so do these.
+            scaled = np.where(is_huge | (magnitude < 0x800000), 0, array) * np.float32(2**24)
+            high = _rounded_to_bfloat16(scaled)
+            low = _rounded_to_bfloat16(scaled - high.view(np.float32))
+            escaped = bits & 0x80000000 | 0x7F800000 | bits >> 5 & 0x7FFFFF
+            pieces = [np.where(is_huge, escaped, high), np.where(is_huge, escaped << 16, low)]
+        return np.stack([(piece >> 16).astype(np.uint16) for piece in pieces])
+
+
+def _rounded_to_bfloat16(array: Array) -> Array:
+    """As the bits of a float32. Ties go to even."""
+    bits = array.view(np.uint32)
+    return cast(Array, (bits + (0x7FFF + (bits >> 16 & 1))) & 0xFFFF0000)

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from wavekiln.schedule.matrix_unit import MatrixUnit
+
 HOST_CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
 
 
@@ -81,6 +83,7 @@ class Machine(Processor):
     byte_type: str = "uint8"  # The dot instruction multiplies these bytes by int8 weights.
     has_byte_dot: bool = False
     pointer_bits: int = 64
+    matrix_unit: MatrixUnit | None = None
 
     def with_caches(self, scale: float) -> "Machine":
         first, second = (int(scale * size) for size in (self.first_cache, self.second_cache))

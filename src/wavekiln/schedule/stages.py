@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from wavekiln.ir import Graph
 from wavekiln.schedule.algorithms import choose_algorithms
+from wavekiln.schedule.cost.matrix_plans import without_matrix_unit
 from wavekiln.schedule.lower.lowering import lower
 from wavekiln.schedule.lower.placement import place_producers
 from wavekiln.schedule.machine import Machine
@@ -13,6 +14,7 @@ from wavekiln.schedule.memory.plan import MemoryPlan, plan_memory
 from wavekiln.schedule.program.steps import Form, Program
 from wavekiln.schedule.program.verifier import verify_program
 from wavekiln.schedule.settings import Settings
+from wavekiln.schedule.tile.matrices import separate_sums, use_matrix_unit
 from wavekiln.schedule.tile.parallel import share_work
 from wavekiln.schedule.tile.strips import cut_into_strips
 from wavekiln.schedule.tile.tiling import tile_kernels
@@ -46,7 +48,7 @@ def _stored(program: Program, machine: Machine, settings: Settings) -> Program:
 
 
 def _tiled(program: Program, machine: Machine, settings: Settings) -> Program:
-    return pack_weights(tile_kernels(program, machine, settings))
+    return pack_weights(tile_kernels(program, without_matrix_unit(machine), settings))
 
 
 def _threaded(program: Program, machine: Machine, settings: Settings) -> Program:
@@ -57,11 +59,15 @@ STAGES = (
     Stage("place", Form.LOWERED, Form.LOWERED, lambda x, *_: place_producers(x)),
     Stage("sparse", Form.LOWERED, Form.LOWERED, _sparse),
     Stage("weights", Form.LOWERED, Form.STORED, _stored),
+    Stage("sums", Form.STORED, Form.STORED, lambda x, machine, _: separate_sums(x, machine)),
     Stage(
         "axes", Form.STORED, Form.STORED, lambda x, machine, _: choose_innermost_axes(x, machine)
     ),
     Stage("strips", Form.STORED, Form.STORED, lambda x, machine, _: cut_into_strips(x, machine)),
     Stage("layout", Form.STORED, Form.LAID_OUT, lambda x, *_: lay_out(x)),
+    Stage(
+        "matrices", Form.LAID_OUT, Form.LAID_OUT, lambda x, machine, _: use_matrix_unit(x, machine)
+    ),
     Stage("tile", Form.LAID_OUT, Form.TILED, _tiled),
     Stage("threads", Form.TILED, Form.TILED, _threaded),
 )
@@ -91,6 +97,7 @@ def programs(
     stages: Sequence[Stage] = STAGES,
 ) -> Iterator[tuple[str, Program]]:
     """The verified program after each stage, by the stage's name."""
+    machine = _as_allowed(machine, settings)
     program = lower(graph, states, _is_tight(machine, settings))
     verify_program(program, "lower")
     yield "lower", program
@@ -104,6 +111,15 @@ def programs(
             verify_program(result, stage.name)
         program = result
         yield stage.name, program
+
+
+def _as_allowed(machine: Machine, settings: Settings) -> Machine:
+    """Small code does without a matrix unit, and exact maths without its coarse formats."""
+    if not machine.matrix_unit or settings.is_small:
+        return without_matrix_unit(machine)
+    if settings.is_math_fast:
+        return machine
+    return replace(machine, matrix_unit=machine.matrix_unit.without_coarse_formats())
 
 
 def _is_tight(machine: Machine, settings: Settings) -> bool:

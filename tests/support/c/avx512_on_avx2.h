@@ -12,6 +12,7 @@
 #include <simde/x86/avx512/blend.h>
 #include <simde/x86/avx512/cast.h>
 #include <simde/x86/avx512/cmp.h>
+#include <simde/x86/avx512/cmpgt.h>
 #include <simde/x86/avx512/div.h>
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/fmadd.h>
@@ -49,6 +50,12 @@ static inline simde__m512 shim_maskz_loadu(unsigned mask, const float *p) {
     shim_lanes out;
     for (int k = 0; k < 16; k++) out.f[k] = mask >> k & 1 ? p[k] : 0.0f;
     return out.floats;
+}
+
+static inline simde__m512i shim_maskz_loadu_bytes(uint64_t mask, const void *p) {
+    shim_lanes out;
+    for (int k = 0; k < 64; k++) out.bytes[k] = mask >> k & 1 ? ((const int8_t *)p)[k] : 0;
+    return out.integers;
 }
 
 static inline void shim_mask_storeu(float *p, unsigned mask, simde__m512 v) {
@@ -146,6 +153,8 @@ SHIM_LANEWISE(shim_cvtph, __m256i, integer_halves[0], simde__m512, floats, 2,
 #define _mm512_permute_ps shim_permute
 #define _mm512_shuffle_f32x4 shim_shuffle_f32x4
 
+#undef _mm512_maskz_loadu_epi8
+#define _mm512_maskz_loadu_epi8 shim_maskz_loadu_bytes
 #undef _mm512_madd_epi16
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_cvtepu8_epi32

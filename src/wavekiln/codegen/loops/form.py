@@ -74,6 +74,13 @@ class Define(NamedTuple):
     value: Expression
 
 
+class Declare(NamedTuple):
+    """Memory on the stack, which only calls touch."""
+
+    local: Local
+    c_type: str
+
+
 class Assign(NamedTuple):
     local: Local
     value: Expression
@@ -110,7 +117,7 @@ class Scope(NamedTuple):
     body: Block
 
 
-Statement: TypeAlias = Define | Assign | Store | Evaluate | For | If | Scope
+Statement: TypeAlias = Define | Declare | Assign | Store | Evaluate | For | If | Scope
 Block: TypeAlias = tuple[Statement, ...]
 
 FAULT = Local("fault", TRUTH, is_numbered=False)  # An index from data was out of range.

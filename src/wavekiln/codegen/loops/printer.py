@@ -10,6 +10,7 @@ from wavekiln.codegen.loops.form import (
     VOID,
     Assign,
     Block,
+    Declare,
     Define,
     Evaluate,
     Expression,
@@ -54,6 +55,8 @@ class _Printer:
             case Define(local, value):
                 kind = f"{'' if local.is_mutable else 'const '}{_c_type(local.type)}"
                 yield f"{kind} {self._name(local)} = {self._text(value)};"
+            case Declare(local, c_type):
+                yield f"{c_type} {self._name(local)};"
             case Assign(local, value):
                 yield f"{self._name(local)} = {self._text(value)};"
             case Store(place, value) if place.type.is_vector:

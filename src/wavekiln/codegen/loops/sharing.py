@@ -5,6 +5,7 @@ from wavekiln.codegen.loops.form import (
     INDEX,
     Assign,
     Block,
+    Declare,
     Define,
     Evaluate,
     Expression,
@@ -44,6 +45,8 @@ class _Sharer:
         match statement:
             case Define(local, value):
                 return Define(local, self._operands_shared(value)[0])
+            case Declare():
+                return statement
             case Assign(local, value):
                 statement = Assign(local, self._operands_shared(value)[0])
                 self._forget(local)

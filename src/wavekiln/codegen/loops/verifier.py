@@ -5,6 +5,7 @@ from wavekiln.codegen.loops.form import (
     TRUTH,
     Assign,
     Block,
+    Declare,
     Define,
     Expression,
     For,
@@ -35,7 +36,7 @@ def _check_block(block: Block, defined: set[Local]) -> None:
         for value in expressions_of(statement):
             _check(value, visible)
         _check_types(statement, defined)
-        if isinstance(statement, Define):
+        if isinstance(statement, Define | Declare):
             defined.add(statement.local)
         elif isinstance(statement, Scope):
             _check_block(statement.body, defined)

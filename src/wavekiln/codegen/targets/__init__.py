@@ -3,7 +3,10 @@
 import importlib
 import platform
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
+from wavekiln.codegen.targets.amx import AMX
 from wavekiln.codegen.targets.avx2 import AVX2
 from wavekiln.codegen.targets.avx512 import AVX512, AVX512_VNNI
 from wavekiln.codegen.targets.cortex import CORTEX_M4, CORTEX_M7
@@ -25,7 +28,18 @@ __all__ = [
 
 TARGETS: dict[str, Target] = {
     target.name: target
-    for target in (AVX512_VNNI, AVX512, AVX2, NEON_DOT, NEON, WASM, CORTEX_M7, CORTEX_M4, PORTABLE)
+    for target in (
+        AMX,
+        AVX512_VNNI,
+        AVX512,
+        AVX2,
+        NEON_DOT,
+        NEON,
+        WASM,
+        CORTEX_M7,
+        CORTEX_M4,
+        PORTABLE,
+    )
 }
 """Every target by name, fastest first."""
 
@@ -35,7 +49,8 @@ _ARCHITECTURE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
 def find_target(name: str) -> Target:
     """The target of that name; "native" is this machine's fastest, with its caches."""
     if name == "native":
-        return replace(next(filter(runs_here, TARGETS.values())), processor=host_processor())
+        fastest = next(x for x in TARGETS.values() if x.is_automatic and runs_here(x))
+        return replace(fastest, processor=host_processor())
     if name == "cuda":
         raise InputError(
             "a model cannot have the target 'cuda'; WaveNet and the block-sparse operators "
@@ -48,10 +63,10 @@ def find_target(name: str) -> Target:
 
 def runs_here(target: Target) -> bool:
     """Whether this processor and operating system can execute the target's instructions."""
-    if target.name not in own_architecture_targets():
+    if not _is_own_architecture(target):
         return False
     present = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
-    return all(present.get(feature, False) for feature in target.cpu_features)
+    return all(present[x] if x in present else x in _linux_features() for x in target.cpu_features)
 
 
 def host_identity() -> str:
@@ -61,7 +76,16 @@ def host_identity() -> str:
 
 
 def own_architecture_targets() -> list[str]:
-    """The targets for processors of this machine's architecture, old and new, fastest first."""
+    """The automatic targets for processors of this machine's architecture, fastest first."""
+    return [name for name, x in TARGETS.items() if x.is_automatic and _is_own_architecture(x)]
+
+
+def _is_own_architecture(target: Target) -> bool:
     machine = platform.machine().lower()
-    fitting = (None, _ARCHITECTURE_ALIASES.get(machine, machine))
-    return [name for name, target in TARGETS.items() if target.architecture in fitting]
+    return target.architecture in (None, _ARCHITECTURE_ALIASES.get(machine, machine))
+
+
+@cache
+def _linux_features() -> frozenset[str]:
+    listing = Path("/proc/cpuinfo")
+    return frozenset(listing.read_text().upper().split() if listing.exists() else ())

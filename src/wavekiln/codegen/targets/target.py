@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from wavekiln.schedule.machine import DESKTOP, Machine, Processor
+from wavekiln.schedule.matrix_unit import MatrixUnit
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Target:
     compiler_features: tuple[str, ...] = ()
     """What the `target` attribute of GCC and Clang must enable."""
     cpu_features: tuple[str, ...] = ()
-    """What the processor must have, as NumPy names it."""
+    """What the processor must have, as NumPy names it, or else as Linux does in capitals."""
     byte_type: str = "uint8"
     """The bytes that `i_dot` multiplies by int8 weights."""
     has_byte_dot: bool = False
@@ -37,6 +38,11 @@ class Target:
     """The kind of core to schedule for. The code runs on any that has the instructions."""
     scalar_maths: str | None = None
     """A file under `codegen/` whose definitions replace their namesakes in `maths/`."""
+    matrix_unit: MatrixUnit | None = field(default=None, compare=False, repr=False)
+    matrix_layer: str | None = None
+    """A file under `codegen/` with the `m_` functions that work the matrix unit."""
+    is_automatic: bool = True
+    """Whether `native` and a plug-in's default targets may take it."""
 
     @cached_property
     def machine(self) -> Machine:
@@ -47,4 +53,5 @@ class Target:
             byte_type=self.byte_type,
             has_byte_dot=self.has_byte_dot,
             pointer_bits=self.pointer_bits,
+            matrix_unit=self.matrix_unit,
         )

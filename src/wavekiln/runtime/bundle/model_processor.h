@@ -1,4 +1,7 @@
-/* Asks the processor what it can run, without a system call or the compiler's library. */
+/* Asks the processor what it can run, without libc or the compiler's library. */
+#ifndef WK_PROCESSOR_H
+#define WK_PROCESSOR_H
+
 #include <stdint.h>
 
 #if defined(__x86_64__) || defined(_M_X64)
@@ -38,6 +41,22 @@ static inline int wk_saves_registers(uint32_t parts) {
     return (saved & parts) == parts;
 }
 
+/* Linux kills a process that touches the tiles without having asked. The answer holds for all its
+   threads, and asking again does no harm. Other systems only need to have them switched on. */
+static inline int wk_may_use_tiles(void) {
+#if defined(__linux__)
+    enum { ARCH_PRCTL = 158, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    int64_t result = ARCH_PRCTL;
+    __asm__ __volatile__("syscall"
+                         : "+a"(result)
+                         : "D"((int64_t)REQUEST_PERMISSION), "S"((int64_t)TILE_DATA)
+                         : "rcx", "r11", "memory");
+    return result == 0;
+#else
+    return 1;
+#endif
+}
+
 #elif defined(__ARM_FEATURE_DOTPROD)
 
 static inline int wk_has_dot_product(void) { return 1; }
@@ -54,5 +73,7 @@ static inline int wk_has_dot_product(void) { return getauxval && (getauxval(WK_A
 #else
 
 static inline int wk_has_dot_product(void) { return 0; }
+
+#endif
 
 #endif

@@ -29,7 +29,8 @@ def choose_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Gra
         # of those are junk.
         is_stream = any(isinstance(node.primitive, History) for node in graph.nodes)
         is_tight = settings.is_small or machine.has_little_memory
-        if not (is_tight or is_stream):
+        # A matrix unit's products cost less than its transforms, which would magnify their errors.
+        if not (is_tight or is_stream or machine.matrix_unit):
             match = partial(match_convolution, machine=machine, is_fast=settings.is_math_fast)
             graph = replace_matches(graph, match)
     return replace_matches(graph, match_division)

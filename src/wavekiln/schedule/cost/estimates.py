@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from wavekiln.schedule.cost.matrix_plans import MatrixPlan, matrix_plans, placed_cycles
 from wavekiln.schedule.cost.profiles import Profile, Site, Work, profile_of
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.formulas import (
@@ -53,8 +54,16 @@ class _Unit:
 
 def estimates(kernel: Kernel, machine: Machine) -> list[Estimate]:
     """The best tiling for each axis that vectors can run along, and the best scalar one."""
+    if kernel.tiling.matrix:
+        return [Estimate(kernel.tiling, placed_cycles(kernel, machine), ())]
     profile = profile_of(kernel, machine)
-    return [_best(profile, unit, machine) for unit in _units(kernel, profile, machine)]
+    options = [_best(profile, unit, machine) for unit in _units(kernel, profile, machine)]
+    return [*options, *map(matrix_estimate, matrix_plans(kernel, machine))]
+
+
+def matrix_estimate(plan: MatrixPlan) -> Estimate:
+    demands = tuple(Demand(*demand) for demand in plan.demands())
+    return Estimate(Tiling(plan.machine.lanes, plan.column), plan.cycles, demands)
 
 
 def every_estimate(kernel: Kernel, machine: Machine) -> list[Estimate]:

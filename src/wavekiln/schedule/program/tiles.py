@@ -1,10 +1,29 @@
 """A kernel's register tile."""
 
-from dataclasses import dataclass
+import enum
+from dataclasses import dataclass, field
 
+from wavekiln.schedule.matrix_unit import MatrixFormat, MatrixUnit
 from wavekiln.symbolic import Dim, ceil_divide, dim_max
 
 QUAD = 4  # bytes that one lane multiplies in a step
+
+
+class MatrixJob(enum.Enum):
+    PACK_LEFT = enum.auto()
+    PACK_RIGHT = enum.auto()
+    MULTIPLY = enum.auto()
+
+
+@dataclass(frozen=True)
+class MatrixTiling:
+    """A kernel's part in a product on the matrix unit."""
+
+    job: MatrixJob
+    unit: MatrixUnit = field(repr=False)
+    format: MatrixFormat = field(repr=False)
+    joined: int = 1  # The last so many axes are walked as one run of rows.
+    has_windows: bool = False  # Several taps read the same rows.
 
 
 @dataclass(frozen=True)
@@ -26,6 +45,7 @@ class Tiling:
     prefetch: int = 0  # bytes of the next vectors' weights to ask for in each step of a sum
     stretch: int = 0  # steps after which a long sum carries its partial sums over to a total
     is_general: bool = False  # the code takes any lengths, so that layers can share it
+    matrix: MatrixTiling | None = None
 
     def block_length(self, length: Dim) -> Dim:
         """Blocks of whole tiles share `length` evenly, since each one reads all the weights."""

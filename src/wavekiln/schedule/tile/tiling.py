@@ -33,7 +33,7 @@ def tile_kernels(program: Program, machine: Machine, settings: Settings) -> Prog
     measured = dict(settings.tuning)
 
     def tiled(step: Step) -> Step:
-        if not isinstance(step, Kernel):
+        if not isinstance(step, Kernel) or step.tiling.matrix:
             return step
         candidate = measured.get(tuning_key(step, machine)) if measured else None
         return tile(step, machine, settings.is_small, candidate or DEFAULT)
@@ -44,7 +44,7 @@ def tile_kernels(program: Program, machine: Machine, settings: Settings) -> Prog
 def tile(
     kernel: Kernel, machine: Machine, is_small: bool = False, candidate: Candidate = DEFAULT
 ) -> Kernel:
-    kernel = _in_registers(_in_memory_order(kernel), machine, is_small, candidate)
+    kernel = _in_registers(in_memory_order(kernel), machine, is_small, candidate)
     kernel = replace(kernel, tiling=replace(kernel.tiling, unrolled=_unrolled(kernel, machine)))
     if any(_would_drift(part, kernel.tiling) for part in reductions(kernel.value)):
         return replace(kernel, tiling=replace(kernel.tiling, stretch=STRETCH))
@@ -115,7 +115,7 @@ def _has_symmetric_weights(kernel: Kernel) -> bool:
     return array is not None and bool(array.min() > -128)
 
 
-def _in_memory_order(kernel: Kernel) -> Kernel:
+def in_memory_order(kernel: Kernel) -> Kernel:
     """Without dims of 1, largest stride first, and with neighbours merged where all can be."""
     strides, rank = kernel.store.pattern.strides, len(kernel.dims)
     order = [axis for axis in range(rank) if kernel.dims[axis] != 1]
@@ -158,6 +158,13 @@ def _merged(pattern: Pattern, ends: Sequence[int]) -> Pattern:
         dims[-1] *= dim
         dims += [1] * (axis in ends)
     return Pattern(dims[:-1], (pattern.strides[axis] for axis in ends), pattern.offset)
+
+
+def with_axes_ordered(kernel: Kernel, order: Sequence[int]) -> Kernel:
+    """`order` lists the kernel's own axes, then those of its sums."""
+    rank = len(kernel.dims)
+    kernel = kernel.respaced(lambda pattern: pattern.permute(order[:rank]))
+    return kernel.map_reductions(lambda part: _reordered(part, [*range(rank), *order[rank:]]))
 
 
 def _reordered(part: Reduction, order: Sequence[int]) -> Reduction:

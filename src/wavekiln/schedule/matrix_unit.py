@@ -1,0 +1,48 @@
+"""A unit that multiplies whole tiles of two matrices, as the scheduler sees it."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixFormat:
+    """One way to hand numbers to the unit. Its `name` ends the names of its C functions.
+
+    A tile of the left operand holds `depth` terms for each row, a piece after the other. Each piece
+    of the right one is a tile that holds `group` terms for each column, then the next `group`.
+    """
+
+    name: str
+    source: str  # the left operand's type in the model
+    stored: str  # its type in a tile; uint16 holds bfloat16
+    pieces: int = 1  # whose sum is the number
+    depth: int  # terms that one instruction adds to each sum
+    group: int
+    is_coarse: bool = False  # Only fast maths may use it.
+    packing_cycles: float  # for the `depth` terms of one row or column
+    strided_vectors: float  # Packing those from strided memory costs so many gathers more.
+
+    @property
+    def products(self) -> int:
+        """Of pieces. Those no larger than the pieces' own rounding errors are left out."""
+        return self.pieces * (self.pieces + 1) // 2
+
+    @property
+    def row_elements(self) -> int:
+        return self.pieces * self.depth
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixUnit:
+    """A tile of sums has `rows` rows of one vector each. Times are in cycles."""
+
+    rows: int
+    block: tuple[int, int]  # the tiles of sums that it holds at once, down and across
+    formats: tuple[MatrixFormat, ...]
+    multiply_cycles: float
+    multiply_latency: float  # A tile of sums must wait this long for its next product.
+    load_cycles: float  # of a tile, from the second cache
+    store_cycles: float
+    start_cycles: float  # A kernel takes this long to claim the unit and to give it back.
+
+    def without_coarse_formats(self) -> "MatrixUnit":
+        return replace(self, formats=tuple(x for x in self.formats if not x.is_coarse))
