@@ -146,3 +146,20 @@ def test_a_cache_reads_a_table_of_positions_to_its_end():
         assert_close(stream.push({"x": x.numpy()})["output_0"], want.numpy())
     with pytest.raises(wk.InputError, match="a table of 3 rows"):
         stream.push({"x": x.numpy()})
+
+
+class Encoder(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        layer = torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+        self.layers = torch.nn.TransformerEncoder(layer, 1)
+
+    def forward(self, x):
+        return self.layers(x, torch.nn.Transformer.generate_square_subsequent_mask(x.shape[1]))
+
+
+def test_pytorchs_own_encoder_streams_without_a_hint():
+    torch.manual_seed(0)
+    net, x = Encoder().eval().requires_grad_(False), torch.randn(1, 20, 4)
+    model = wk.compile(net, example=(x,), stream={"x": 1})
+    assert_close(streamed(model, {"x": x.numpy()})["output"], net(x).numpy())

@@ -36,12 +36,42 @@ recurrence (float[n, 2] x) => (float[n, 2] y) <float[2] start = {1, 2}, bool yes
         on = Identity(go)
     }>(count, yes, start)
 }"""
+UNBOUND = """
+unbound (float[n, 2] x) => (float[n, 2] y) <int64 one = {1}> {
+    frames = SplitToSequence<keepdims = 0>(x, one)
+    y = ConcatFromSequence<axis = 0, new_axis = 1>(frames)
+}"""
+FILLED = """
+filled (float[n] x) => (float[m] y) <int64[1] four = {4}, float[2] edge = {1, 2}> {
+    length = Shape(x)
+    rest = Mod(length, four)
+    missing = Sub(four, rest)
+    zeros = ConstantOfShape(missing)
+    y = Concat<axis = 0>(edge, x, zeros, edge)
+}"""
+LENGTHS = """
+lengths (float[n] x) => (float[n] y) <int64 zero = {0}, int64 one = {1}, float none = {0}> {
+    shape = Shape(x)
+    length = Squeeze(shape)
+    counts = Range(zero, length, one)
+    real_counts = Cast<to = 1>(counts)
+    real_length = Cast<to = 1>(length)
+    is_inside = Less(real_counts, real_length)
+    y = Where(is_inside, x, none)
+}"""
 
 
 @pytest.mark.parametrize(
     "text, rest",
-    [(CODEC % ("Div(real, six)", 6), ()), (CODEC % ("Mul(real, quarter)", 4), ()), (LOOP, (2,))],
-    ids=["divided", "scaled", "loop"],
+    [
+        (CODEC % ("Div(real, six)", 6), ()),
+        (CODEC % ("Mul(real, quarter)", 4), ()),
+        (LOOP, (2,)),
+        (UNBOUND, (2,)),
+        (FILLED, ()),
+        (LENGTHS, ()),
+    ],
+    ids=["divided", "scaled", "loop", "unbound", "filled", "lengths"],
 )
 def test_stream_equals_onnx_runtime(text, rest):
     source = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]>{text}')

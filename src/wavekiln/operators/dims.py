@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable
 
-from wavekiln.errors import ModelError
+from wavekiln.errors import ModelError, UnsupportedError
 from wavekiln.ir.interface import TIME
 from wavekiln.primitives import Require
 from wavekiln.symbolic import (
@@ -55,7 +55,21 @@ def outgrows(end: Dim, length: Dim) -> bool:
     return isinstance(length, int) and TIME in symbols_in(end) and bounds(end)[0] > length
 
 
-def limits_cache(start: Dim, end: Dim, length: Dim) -> bool:
+def _spreads_over_table(start: Dim, end: Dim, length: Dim) -> bool:
+    """Whether `start:end` grows both ways with a stream, as in a table of relative positions.
+
+    For a long signal the start would be negative, but it is not meant to count from the end.
+    """
+    if not outgrows(end, length) or TIME not in symbols_in(start) or bounds(start)[1] >= 0:
+        return False
+    if not isinstance(twice_centre := start + end, int) or twice_centre <= 0:
+        raise UnsupportedError(
+            "a stream can only cut a table from a fixed row on, or evenly around one"
+        )
+    return True
+
+
+def _limits_cache(start: Dim, end: Dim, length: Dim) -> bool:
     """Whether `start:end` moves along a table as a cache grows. If so, it must stay inside.
 
     Clamping it instead would let the count of new frames vary, down to none.
@@ -67,6 +81,13 @@ def limits_cache(start: Dim, end: Dim, length: Dim) -> bool:
         return False
     require(length - end, f"the cache would outgrow a table of {length} rows; reset the stream")
     return True
+
+
+def is_unclamped(start: Dim, end: Dim, length: Dim, step: int) -> bool:
+    """Whether a slice of a table is taken as it is written, so that a run fails outside it."""
+    return (step > 0 and _spreads_over_table(start, end, length)) or (
+        step == 1 and _limits_cache(start, end, length)
+    )
 
 
 def slice_range(chosen: slice, length: Dim) -> tuple[Dim, Dim, int]:
@@ -91,8 +112,8 @@ def slice_range(chosen: slice, length: Dim) -> tuple[Dim, Dim, int]:
 
     first, last = chosen.start, chosen.stop
     is_open = isinstance(first, Expression) and isinstance(last, Expression)
-    if step == 1 and is_open and limits_cache(first, last, length):
-        return first, last - first, 1
+    if is_open and is_unclamped(first, last, length, step):
+        return first, ceil_divide(last - first, step), step
     start = position(chosen.start, low if step > 0 else high)
     stop = position(chosen.stop, high if step > 0 else low)
     distance = dim_max(stop - start if step > 0 else start - stop, 0)

@@ -119,7 +119,10 @@ class Traced:
         """`count` positions along `axis`, without Python's clamping and negative indices."""
         axis = normalize_axis(axis, self.ndim)
         if outgrows(count, self.shape[axis]):
-            return METHODS["take"](_readable_if_mask(self), apply(Iota(count)) * step + start, axis)
+            index = apply(Iota(count)) * step + start
+            if bounds(start)[0] < 0:  # A row before the table must fail, not count from its end.
+                index = index + (index < 0).astype(np.int64) * (self.shape[axis] - index)
+            return METHODS["take"](_readable_if_mask(self), index, axis)
         is_whole = (start, count, step) == (0, self.shape[axis], 1)
         return self if is_whole else apply(Slice(axis, start, count, step), self)
 

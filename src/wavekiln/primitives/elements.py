@@ -168,7 +168,7 @@ class Elements:
             self.divisors.add(abs(operands[1]) or 1)
         result = result_of(function, operands, inputs[0].dtype)
         opened = [axis for axis, dim in enumerate(value.shape) if not isinstance(dim, int)]
-        if result is Unknown.ANY and function in ("lt", "le") and len(opened) == 1:
+        if isinstance(result, Unknown) and function in ("lt", "le") and len(opened) == 1:
             # That every position is below the length shows when they count from the end.
             place = with_dim(place, opened[0], value.shape[opened[0]] - 1 - LATER)
             return result_of(function, [self._operand(x, place) for x in inputs], inputs[0].dtype)
@@ -279,12 +279,10 @@ def _stored(array: Array, place: Place) -> Element:
     ]
     part = array[tuple(ranges)]
     if len(axes := [a for a, at in enumerate(place) if not isinstance(at, int)]) == 2:
-        # A stored mask is told by its diagonals.
-        low, high = bounds(place[axes[1]] - place[axes[0]])
-        grid = np.ogrid[tuple(ranges)]
-        offsets = grid[axes[1]] - grid[axes[0]]
-        low, high = min(low, offsets.max()), max(high, offsets.min())
-        part = part[np.broadcast_to((offsets >= low) & (offsets <= high), part.shape)]
+        # The band of a stored mask shows in its diagonals.
+        corner = ranges[axes[1]].start - ranges[axes[0]].start
+        low, high = bounds(place[axes[1]] - place[axes[0]] - corner)
+        part = _extremes_of_diagonals(np.moveaxis(part, axes, (0, 1)), low, high)
     least, most = part.min(), part.max()
     if array.dtype.kind != "f":
         return int(least) if least == most else Symbol.fresh("element", int(least), int(most)).dim
@@ -295,6 +293,17 @@ def _stored(array: Array, place: Place) -> Element:
     if most <= LOWEST_SCORE:
         return Unknown.MASKED
     return Unknown.ORDINARY if least > LOWEST_SCORE else Unknown.ANY
+
+
+def _extremes_of_diagonals(matrix: Array, low: float, high: float) -> Array:
+    """The least and the greatest of each row on these diagonals, or on the nearest that exists."""
+    rows, columns = matrix.shape[:2]
+    first, last = (int(min(max(x, 1 - rows), columns - 1)) for x in (low, high))
+    parts = (
+        matrix[row, max(row + first, 0) : row + last + 1]
+        for row in range(max(-last, 0), min(rows, columns - first))
+    )
+    return np.array([(x.min(), x.max()) for x in parts])
 
 
 def _ramp(array: Array, place: Place) -> Dim | None:

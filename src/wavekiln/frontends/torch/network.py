@@ -42,7 +42,13 @@ def import_call(call: Call, request: Request) -> Network:
     shapes = request.input_shapes(call.declared, examples)
     sizes = example_sizes(shapes, examples)
     is_streamed = TIME in sizes
-    with _quiet(), _without_dynamo(), torch.random.fork_rng([]), StandIns() as stand_ins:
+    with (
+        _quiet(),
+        _without_dynamo(),
+        _without_causal_guess(),
+        torch.random.fork_rng([]),
+        StandIns() as stand_ins,
+    ):
         runner = Runner(call, shapes, request.values, stand_ins)
 
         def explore(start: Start) -> Path:
@@ -129,4 +135,14 @@ def _without_dynamo() -> Iterator[None]:
         # Functions that are already wrapped have imported Dynamo, which otherwise takes seconds.
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
+        yield
+
+
+@contextmanager
+def _without_causal_guess() -> Iterator[None]:
+    """PyTorch's transformers compare a whole mask with the causal one, only to pick a kernel."""
+    layers: Any = torch.nn.modules.transformer
+    with ExitStack() as stack:
+        stack.callback(setattr, layers, "_detect_is_causal_mask", layers._detect_is_causal_mask)
+        layers._detect_is_causal_mask = lambda mask, is_causal=None, size=None: is_causal is True
         yield

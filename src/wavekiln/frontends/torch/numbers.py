@@ -202,7 +202,7 @@ class Number:
         return conditions.refuse(
             "this needs a plain Python number, as range() and split() do, "
             f"but gets one that follows the open size {next(symbols_in(form))}; fix that size, "
-            "or use tensor operators or PyTorch's scan"
+            "use tensor operators, or put the loop in torch.jit.script or PyTorch's scan"
         )
 
     def _decide(self, is_assertion: bool) -> bool:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from wavekiln.errors import UnsupportedError
 from wavekiln.frontends.torch import control
@@ -23,6 +24,7 @@ from wavekiln.frontends.torch.script_builtins import Rows, call_operator
 
 MOST_UNROLLED = 64
 ENDLESS = 2**63 - 1  # This is the count that TorchScript gives a `while` loop.
+NUMERIC = ("TensorType", "IntType", "FloatType", "BoolType")
 _CALLABLES: tuple[Any, ...] = (torch._C.ScriptFunction, torch._C.ScriptMethod)
 
 Node = Any
@@ -128,7 +130,8 @@ class _Interpreter:
     def _loop(self, node: Node, operands: list[Any], values: Values) -> Sequence[Any]:
         (body,), (count, goes_on, *carried) = node.blocks(), operands
         is_traceable = not self.capture.conditions.follows_example and all(
-            map(_is_numeric, node.outputs())
+            _holds_numbers(first.type()) or _is_same_object(first, last)
+            for first, last in _carries(body)
         )
         for done in itertools.count():
             is_open = isinstance(count, SYMBOLIC) or isinstance(goes_on, SYMBOLIC)
@@ -151,12 +154,12 @@ class _Interpreter:
         """Lists that the body appends to become the loop's stacked results."""
         lists = list({id(x): x for x in values.values() if isinstance(x, Rows)}.values())
         grown: list[Rows] = []
-        # A tensor that is only written in place stays the one that others may refer to.
-        pairs = list(zip(body.inputs(), body.outputs(), strict=True))[1:]
-        places = [place for place, pair in enumerate(pairs) if not _is_same_tensor(*pair)]
+        # What is only changed in place stays the tensor or list that others may refer to.
+        places = [n for n, pair in enumerate(_carries(body)) if not _is_same_object(*pair)]
+        initial, layout = pytree.tree_flatten([carried[place] for place in places])
 
         def among_all(carries: Sequence[Any]) -> list[Any]:
-            changed = dict(zip(places, carries, strict=True))
+            changed = dict(zip(places, pytree.tree_unflatten(carries, layout), strict=True))
             return [changed.get(place, x) for place, x in enumerate(carried)]
 
         def step(position: Any, *carries: Any) -> tuple[Any, Sequence[Any], Sequence[Any]]:
@@ -175,19 +178,24 @@ class _Interpreter:
                 raise UnsupportedError(
                     f"{self.capture.conditions.locate()}: a loop sets an attribute"
                 )
-            return again, [following[place] for place in places], frames
+            return again, pytree.tree_leaves([following[place] for place in places]), frames
 
         left = None if isinstance(count, int) and count == ENDLESS else count - done
         is_counted = goes_on is True and next(body.outputs()).node().kind() == "prim::Constant"
         last, stacks = control.loop(
-            self.capture, step, left, None if is_counted else goes_on, [carried[x] for x in places]
+            self.capture, step, left, None if is_counted else goes_on, initial
         )
         for rows, stack in zip(grown, stacks, strict=True):
             rows.extend_by(stack.flatten(0, 1))
         return among_all(last)
 
 
-def _is_same_tensor(first: Any, last: Any) -> bool:
+def _carries(body: Any) -> list[tuple[Any, Any]]:
+    """Each carry before and after a step."""
+    return list(zip(body.inputs(), body.outputs(), strict=True))[1:]
+
+
+def _is_same_object(first: Any, last: Any) -> bool:
     while last.unique() != first.unique() and _is_in_place(last.node()):
         last = next(last.node().inputs())
     return bool(last.unique() == first.unique())
@@ -217,7 +225,13 @@ def _plain(value: Any) -> Any:
 
 
 def _is_numeric(value: Any) -> bool:
-    return value.type().kind() in ("TensorType", "IntType", "FloatType", "BoolType")
+    return value.type().kind() in NUMERIC
+
+
+def _holds_numbers(kind: Any) -> bool:
+    if kind.kind() == "TupleType":
+        return all(map(_holds_numbers, kind.elements()))
+    return kind.kind() in NUMERIC
 
 
 def _is_pure(node: Node) -> bool:

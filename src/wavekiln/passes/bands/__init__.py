@@ -3,5 +3,14 @@
 from wavekiln.passes.bands.offline import narrow_bands
 from wavekiln.passes.bands.pairs import Leaf, PairSum, TangledError
 from wavekiln.passes.bands.proof import Band, proven_band
+from wavekiln.passes.bands.shifts import without_shifts
 
-__all__ = ["Band", "Leaf", "PairSum", "TangledError", "narrow_bands", "proven_band"]
+__all__ = [
+    "Band",
+    "Leaf",
+    "PairSum",
+    "TangledError",
+    "narrow_bands",
+    "proven_band",
+    "without_shifts",
+]

@@ -12,6 +12,7 @@ from wavekiln.operators.sizes import iota
 from wavekiln.operators.traced import Traced
 from wavekiln.passes.bands.pairs import Leaf, PairSum, TangledError
 from wavekiln.passes.bands.proof import proven_band
+from wavekiln.passes.bands.shifts import without_shifts
 from wavekiln.passes.simplify import simplify
 from wavekiln.primitives.elements import Elements
 from wavekiln.symbolic import bounds, clamp
@@ -22,11 +23,11 @@ SHORTEST = 64
 MOST_FIXED_TAPS = 64  # a wider band shrinks to suit a short signal
 
 
-def narrow_bands(graph: Graph) -> Graph:
-    elements = Elements()
+def narrow_bands(dense: Graph) -> Graph:
+    graph, elements = without_shifts(dense), Elements()
     plans = {node: plan for node in graph.nodes if (plan := _plan(node, elements))}
     if not plans:
-        return graph
+        return dense
     with Trace() as trace:
         values = {x: Input(x.dtype, x.shape)() for x in graph.inputs}
         for node in graph.nodes:

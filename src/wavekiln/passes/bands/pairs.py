@@ -119,7 +119,7 @@ class PairSum:
                 raise TangledError(leaf.value.node)
             if leaf not in parts:
                 is_whole = None in leaf[1:] or _is_stored(leaf.value)
-                operands = [] if is_whole else _operands(leaf)
+                operands = [] if is_whole else operands_of(leaf)
                 for operand in operands:
                     visit(operand, depth + 1)
                 parts[leaf] = operands
@@ -167,7 +167,7 @@ def _is_stored(value: Value) -> bool:
     return not value.node.inputs
 
 
-def _operands(leaf: Leaf) -> list[Leaf]:
+def operands_of(leaf: Leaf) -> list[Leaf]:
     node, axes = leaf.value.node, (leaf.row, leaf.column)
     primitive = node.primitive
     if isinstance(primitive, Reshape):

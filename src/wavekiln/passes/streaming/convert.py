@@ -5,6 +5,7 @@ from dataclasses import replace
 from wavekiln.errors import UnsupportedError
 from wavekiln.ir import Graph, Network, Trace
 from wavekiln.ir.interface import TIME, Clock, Entry, Port, Timing
+from wavekiln.passes.bands import without_shifts
 from wavekiln.passes.streaming.forms import in_streaming_forms
 from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
 from wavekiln.passes.streaming.sharing import simplified_with_safe_padding
@@ -25,7 +26,7 @@ LONGEST_HOP = 1 << 20
 
 def convert_to_stream(network: Network, block: int | None, max_frames: int | None = None) -> Entry:
     """The inputs that have `TIME` in their shape are the streamed ones."""
-    network = replace(network, graph=in_streaming_forms(network.graph))
+    network = replace(network, graph=in_streaming_forms(without_shifts(network.graph)))
     hop, first_position, lead = 1, 0, _lead(network.graph)
     while hop <= LONGEST_HOP:
         hops = Symbol("hops", 1, -(-(block or DEFAULT_BLOCK) // hop), serial=-1)

@@ -12,9 +12,10 @@ from wavekiln.frontends.onnx.registry import (
 )
 from wavekiln.operators.dims import normalize_axis
 from wavekiln.operators.indexing import take
-from wavekiln.operators.shapes import concatenate, split, squeeze, stack
+from wavekiln.operators.shapes import concatenate, moveaxis, split, squeeze, stack
 from wavekiln.operators.sizes import to_dims
 from wavekiln.operators.traced import Traced, constant, lift
+from wavekiln.symbolic import with_dim
 
 LONGEST_SEQUENCE = 4096
 
@@ -76,18 +77,25 @@ def _place(sequence: list[Traced], position: Traced | None, last: int) -> int:
 @operator("SplitToSequence")
 def split_to_sequence(
     x: Traced, lengths: Traced | None = None, *, axis: int = 0, keepdims: int = 1
-) -> list[Traced]:
-    """The number of parts must be known at compile time."""
+) -> list[Traced] | OpenSequence:
+    """The number of parts must be known at compile time, unless each has length 1."""
     if lengths is not None and lengths.ndim:
         return split(x, to_dims(lengths), axis)
     whole = x.shape[normalize_axis(axis, x.ndim)]
     length = 1 if lengths is None else constant_int(lengths, "split")
     if length < 1:
         raise ModelError(f"a part cannot have length {length}")
+    # PyTorch exports `unbind` with a split of 1, and relies on ONNX Runtime to drop the axis.
+    keeps_axis = keepdims or length > 1
+    if not isinstance(whole, int) and length == 1:
+        rows = moveaxis(x, axis, 0)
+        if keeps_axis:
+            rows = rows.reshape((whole, *with_dim(x.shape, normalize_axis(axis, x.ndim), 1)))
+        return OpenSequence((rows,))
     if not isinstance(whole, int) or whole > LONGEST_SEQUENCE * length:
         raise UnsupportedError(f"a sequence needs a fixed length of at most {LONGEST_SEQUENCE}")
     parts = split(x, [min(length, whole - start) for start in range(0, whole, length)], axis)
-    return parts if keepdims or lengths is not None else [squeeze(part, axis) for part in parts]
+    return parts if keeps_axis else [squeeze(part, axis) for part in parts]
 
 
 @operator("ConcatFromSequence")

@@ -11,7 +11,7 @@ from wavekiln.operators.convolution import windows
 from wavekiln.operators.dims import (
     ENDLESS,
     is_endless,
-    limits_cache,
+    is_unclamped,
     normalize_axes,
     normalize_axis,
     outgrows,
@@ -102,8 +102,8 @@ def sliced(
 ) -> Traced:
     """The step must be fixed."""
     (stride,), length, conditions = fixed([step], "a slice's step"), x.shape[dim], site.conditions
-    if stride == 1 and start is not None and end is not None and limits_cache(start, end, length):
-        return x.narrow(dim, start, end - start)
+    if start is not None and end is not None and is_unclamped(start, end, length, stride):
+        return x.narrow(dim, start, ceil_divide(end - start, stride), stride)
     first = 0 if start is None else _clamped(start, site.examples[2], length, conditions)
     last = length if end is None else _clamped(end, site.examples[3], length, conditions)
     count = ceil_divide(_larger(last - first, 0, conditions), min(stride, ENDLESS))

@@ -12,14 +12,14 @@ from wavekiln.ir.rewrite import replay
 from wavekiln.operators.indexing import gather
 from wavekiln.operators.sizes import iota
 from wavekiln.operators.traced import Traced, constant
+from wavekiln.passes.streaming.forms.step_slices import STEP, with_indices_for_slices
 from wavekiln.passes.streaming.lengths import time_axes
 from wavekiln.primitives import Gather, Scan, Scatter, Transpose
-from wavekiln.primitives.elements import Elements, Place, Source
+from wavekiln.primitives.elements import Elements, Place, Source, anywhere, broadcast_place
 from wavekiln.primitives.scalars import Element
 from wavekiln.symbolic import Dim, Symbol, substitute
 
 MOST_INDICES = 1 << 12
-STEP = Symbol("step", serial=-1)
 
 
 def loop_over_frames(scan: Scan, operands: tuple[Value, ...]) -> list[Value] | None:
@@ -30,6 +30,11 @@ def loop_over_frames(scan: Scan, operands: tuple[Value, ...]) -> list[Value] | N
     if scan.trips or not time_axes((scan.count,)):
         return None
     elements = _counting(scan, operands)
+    if respelled := with_indices_for_slices(scan, operands, elements):
+        again = respelled[0].node
+        assert isinstance(again.primitive, Scan)
+        # The new loop has one more carry in front, which counts.
+        return (loop_over_frames(again.primitive, again.inputs) or list(again.outputs))[1:]
     reads = {
         node.outputs[0]: read
         for node in scan.body.nodes
@@ -125,8 +130,22 @@ def _write(scan: Scan, number: int, elements: Elements) -> tuple[Value, list[int
             order = [order[axis] for axis in x.primitive.order]
         elif x.node is scatters[0]:
             written = order
-    data, frame, index, *others = scatters[0].inputs
-    is_plain = scatters[0].primitive == Scatter() and not others and order == sorted(order)
-    if not is_plain or data.shape[0] != scan.count or index.type.size != 1:
+    if scatters[0].primitive != Scatter() or order != sorted(order):
         return None
-    return (frame, written) if elements.at(index, (0,) * index.rank) == STEP.dim else None
+    axis = _written_axis(scatters[0], elements, scan.count)
+    if axis is None:
+        return None
+    return scatters[0].inputs[1], [written[axis], *written[:axis], *written[axis + 1 :]]
+
+
+def _written_axis(scatter: Node, elements: Elements, count: Dim) -> int | None:
+    """The axis that the step indexes, if the other indices walk their whole axes in order."""
+    data, updates, *indices = scatter.inputs
+    front = updates.shape[: indices[0].rank]
+    place = anywhere(front)
+    found = [elements.at(x, broadcast_place(place, x.shape)) for x in indices]
+    if STEP.dim not in found or data.shape[axis := found.index(STEP.dim)] != count:
+        return None
+    others = [x for n, x in enumerate(zip(found, data.shape, strict=False)) if n != axis]
+    walks = [[x for x in each if x != (0, 1)] for each in (others, zip(place, front, strict=True))]
+    return axis if walks[0] == walks[1] else None

@@ -8,7 +8,7 @@ from wavekiln.operators.shapes import concatenate, full, pad_axis, positions
 from wavekiln.operators.sizes import iota
 from wavekiln.operators.traced import Traced, apply
 from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
-from wavekiln.primitives import Cast, Concat, Elementwise, Overwrite, Slice
+from wavekiln.primitives import Broadcast, Cast, Concat, Elementwise, Overwrite, Slice
 from wavekiln.primitives.elements import Elements
 from wavekiln.symbolic import Dim, with_dim
 
@@ -49,6 +49,8 @@ def _continued(tail: Value, axis: int, start: Dim, length: Dim) -> Traced | None
             if shift == other:
                 after = length - int(shift) - inputs[0].shape[axis]
                 return pad_axis(Traced(inputs[0]), axis, int(shift), after)
+        case Broadcast() if inputs[0].shape[axis] == 1:
+            return Traced(inputs[0])
         case Elementwise() | Cast() if not tail.node.is_static:
             operands = [
                 Traced(x)
