@@ -119,6 +119,7 @@ def check_error(label, actual, exact, tolerance):
 )
 def test_error_is_within_bounds(program, kind, name, tolerance):
     x, function = arguments(DTYPES[kind]), f"{kind}_{name}"
+    x = x[program.takes(x, SCALAR[name](x.astype(np.float64)))] if kind == "v" else x
     check_error(function, program(function, x), SCALAR[name](x.astype(np.float64)), tolerance)
 
 

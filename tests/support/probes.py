@@ -17,13 +17,14 @@ BUILDS = {
     "neon": ("neon", "cc", []),
     "wasm": ("wasm", "cc", []),
     "cortex-m4": ("cortex-m4", "cc", []),
+    "cortex-m55": ("cortex-m55", "cc", []),
     "portable": ("portable", "gcc", ["-DWK_GNU=0"]),
     "avx2-sanitised": ("avx2", "clang", _SANITISE),
 }
 """Target, compiler and extra flags, by test id."""
 
 BUILD_PARAMETERS = [
-    pytest.param(name, marks=[pytest.mark.slow] * (name in ("wasm", "cortex-m4")))
+    pytest.param(name, marks=[pytest.mark.slow] * (name in ("wasm", "cortex-m4", "cortex-m55")))
     for name in BUILDS
 ]
 
@@ -93,6 +94,12 @@ class ProbeProgram:
         source = folder / "probes.c"
         source.write_text(probe_source(self.target, probes))
         self._command = build_program(self.target, [source], folder, STRICT_FLAGS + flags, compiler)
+
+    def takes(self, *arrays):
+        """Where vectors can hold all of these. Helium's always flush subnormal numbers."""
+        sizes = np.abs(arrays)
+        is_subnormal = ((sizes > 0) & (sizes < np.finfo(np.float32).tiny)).any(0)
+        return ~(is_subnormal & (self.target.name == "cortex-m55"))
 
     def __call__(self, name, *inputs):
         probe, length = self._probes[name], len(inputs[0])

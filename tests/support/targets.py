@@ -11,11 +11,11 @@ from wavekiln.codegen.targets import TARGETS
 from wavekiln.diagnostics.emulation import run_emulated_bundle
 from wavekiln.primitives.reference import run_reference
 
-_SLOW = ("neon", "wasm", "cortex-m7")
+_SLOW = ("neon", "wasm", "cortex-m7", "cortex-m55")
 EVERY_TARGET = [
     pytest.param(name, marks=[pytest.mark.slow] * (name in (*_SLOW, "avx512", "amx")))
     for name in TARGETS
-    if name != "cortex-m4"
+    if name not in ("cortex-m4", "cortex-m33")  # These have the instructions of cortex-m7.
 ]
 
 

@@ -109,7 +109,8 @@ class ModelFlags:
             "--target",
             "TARGET",
             "native (the default), amx, avx512-vnni, avx512, avx2, neon-dot, neon, wasm, "
-            "cortex-m4, cortex-m7 or portable. Repeat to pick the best at run time.",
+            "cortex-m4, cortex-m7, cortex-m33, cortex-m55 or portable. "
+            "Repeat to pick the best at run time.",
         ),
     ] = None
     sparse: Annotated[

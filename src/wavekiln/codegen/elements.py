@@ -94,6 +94,18 @@ class Elements:
         name = "i_dot_symmetric" if self.tiling.is_symmetric else "i_dot"
         return call(name, INTEGERS, *quads, total)
 
+    def with_scalar_dot(
+        self, total: Expression, data: Access, weights: Access, point: Point, lane: int
+    ) -> Expression:
+        """`total` plus the products of a run of bytes with the weights of one lane."""
+        axis, kind = self.tiling.vector_axis, Type(data.dtype, per_lane=self.tiling.depth)
+        own = point.moved(axis, point.offsets.get(axis, 0) + lane)  # type: ignore[arg-type]
+        runs = (
+            call("b_load", kind, pointer(self.element(x, Point())), size(_offset(x, own)))
+            for x in (data, weights)
+        )
+        return call("b_dot", total.type, *runs, total)
+
     def store(self, access: Access, formula: Formula, point: Point) -> None:
         as_vector = self.is_vector(access)
         is_bytes = as_vector and access.dtype in BYTES
@@ -133,7 +145,7 @@ class Elements:
         return element(access.buffer, self._index(access, point))
 
     def _index(self, access: Access, point: Point) -> Expression:
-        strides, fixed = access.pattern.strides, access.pattern.offset
+        strides = access.pattern.strides
         terms: list[tuple[Expression, Dim]] = []
         for lookup in access.lookups:
             index = self.value(lookup.index, point, False)
@@ -144,9 +156,12 @@ class Elements:
             if lookup.stride == 0:
                 self.code.add(Evaluate(index))
             terms.append((index, lookup.stride))
-        for axis, tile_stride in enumerate(access.tile_strides or strides):
-            if strides[axis] != 0:
-                terms.append((self.corner[axis], strides[axis]))
-                if offset := point.offsets.get(axis):
-                    fixed += offset * tile_stride
-        return index_sum(terms, fixed)
+        terms += [(self.corner[axis], x) for axis, x in enumerate(strides) if x != 0]
+        return index_sum(terms, access.pattern.offset + _offset(access, point))
+
+
+def _offset(access: Access, point: Point) -> Dim:
+    """From the tile's corner, in elements."""
+    strides = access.pattern.strides
+    steps = enumerate(access.tile_strides or strides)
+    return sum(point.offsets.get(axis, 0) * step for axis, step in steps if strides[axis] != 0)

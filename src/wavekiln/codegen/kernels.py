@@ -3,11 +3,12 @@
 A convolution, a matrix product, a pooling and a plain copy differ only in their formula.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-from wavekiln.codegen.elements import Elements, Point
+from wavekiln.codegen.elements import INTEGERS, Elements, Point
 from wavekiln.codegen.loops.builder import Builder
 from wavekiln.codegen.loops.form import (
     ADDRESS,
@@ -37,7 +38,7 @@ from wavekiln.schedule.program.formulas import (
     reductions,
 )
 from wavekiln.schedule.program.steps import Kernel
-from wavekiln.symbolic import Dim, product
+from wavekiln.symbolic import Dim, ceil_divide, product
 
 SHORTEST_MOVED_ROW = 32
 
@@ -148,6 +149,8 @@ class _KernelWriter:
         is_long = stretch and not _is_within(product(together[0].extents), stretch)
         if together[0].span:
             self.write_block_list(sums)
+        elif self.tiling.scalar_dot_bytes:
+            self.write_scalar_dots(self.rank, sums)
         elif is_long and any(part.is_rounded_sum for part in together):
             self.write_sums_of_any_length(sums)
         else:
@@ -158,7 +161,9 @@ class _KernelWriter:
     def start_sum(self, part: Reduction, point: Point) -> _Sum:
         is_vector = self.is_horizontal or self.elements.is_vector(part)
         starts: list[Formula] = [_neutral(part)] * self.tiling.vectors
-        if not self.is_horizontal:
+        if self.tiling.scalar_dot_bytes and is_vector:  # Each lane has a scalar for its sum.
+            starts, is_vector = [_neutral(part)] * self.tiling.lanes, False
+        elif not self.is_horizontal:
             # Scalar integers need no partial sums, and GCC 12 vectorises some of those wrongly.
             chains = self.tiling.chains if is_vector or part.dtype.kind == "f" else 1
             starts = [part.initial, *[_neutral(part)] * (chains - 1)]
@@ -267,6 +272,35 @@ class _KernelWriter:
             return -(-length // unit)
         return len(sums[0].partials)
 
+    def write_scalar_dots(self, axis: int, sums: list[_Sum]) -> None:
+        """A loop costs these cores both instructions and registers, so short sums have none."""
+        depth, most = self.tiling.depth, self.tiling.unrolled
+        *outer, last = extents = sums[0].reduction.extents[axis - self.rank :]
+        if _is_within(product(outer) * ceil_divide(last, depth) * depth, most):
+            axes = range(axis, axis + len(extents))
+            self.elements.corner |= dict.fromkeys(axes, size(0))
+            steps = (
+                range(0, cast(int, n), self.tiling.width(a)) for a, n in enumerate(extents, axis)
+            )
+            for offsets in itertools.product(*steps):
+                self.add_scalar_dots(sums, dict(zip(axes, offsets, strict=True)))
+        elif outer:
+            for _ in self.loop(axis, extents[0], 1, 1):
+                self.write_scalar_dots(axis + 1, sums)
+        else:
+            for places in self.loop(axis, last, depth, most or depth):
+                for offset, _ in places:
+                    self.add_scalar_dots(sums, {axis: offset})
+
+    def add_scalar_dots(self, sums: list[_Sum], offsets: dict[int, int]) -> None:
+        with self.code.scope():
+            for total in sums:
+                term, point = total.reduction.product, Point({**total.point.offsets, **offsets})
+                assert term
+                for lane, own in enumerate(total.partials):
+                    dot = self.elements.with_scalar_dot(own.value, *term.factors, point, lane)
+                    self.code.add(Assign(own, dot))
+
     def write_sliding_terms(self, axis: int, taps: int, sums: list[_Sum]) -> None:
         """Input by input, so that each is loaded once for all the windows that hold it."""
         row_axis, slide = cast(int, self.tiling.row_axis), self.tiling.slide
@@ -294,6 +328,10 @@ class _KernelWriter:
 
     def finish_sum(self, total: _Sum) -> Expression:
         part, (result, *others) = total.reduction, total.partials
+        if self.tiling.scalar_dot_bytes and others:
+            lanes = call("i_from_lanes", INTEGERS, *(x.value for x in total.partials))
+            initial = self.elements.value(part.initial, total.point, True)
+            return apply("add", INTEGERS, lanes, initial)
         for other in others:
             self.combine(part.function, result, other.value)
         if not self.is_horizontal:

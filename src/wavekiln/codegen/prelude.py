@@ -46,7 +46,7 @@ def prelude(target: Target, code: str) -> str:
     define_names_in(code)
     sections = [_read("targets/compiler.c").rstrip(), _target_macros(target)]
     # The intrinsics header is slow to compile, and the vector types come from it.
-    if visited & {"vfloat", "vmask", "vint", "vquads"} and target.includes:
+    if visited & {"vfloat", "vmask", "vint", "vquads", "vbytes"} and target.includes:
         sections.append(target.includes)
     return "\n\n".join(sections + definitions) + "\n"
 

@@ -12,7 +12,9 @@ _BUILDS = {
     "aarch64": "defined(__aarch64__) || defined(_M_ARM64)",
     "wasm32": "defined(__wasm_simd128__)",
     "cortex-m4": _M_PROFILE,
-    "cortex-m7": f"{_M_PROFILE} && defined(__ARM_FEATURE_DIRECTED_ROUNDING)",
+    "cortex-m7": f"{_M_PROFILE} && __ARM_ARCH == 7 && defined(__ARM_FEATURE_DIRECTED_ROUNDING)",
+    "cortex-m33": f"{_M_PROFILE} && __ARM_ARCH >= 8",
+    "cortex-m55": "defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE > 1",
 }
 _ARM_FEATURES = {"ASIMDDP": "wk_has_dot_product()"}
 

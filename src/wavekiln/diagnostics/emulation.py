@@ -30,9 +30,14 @@ def run_emulated_bundle(bundle: Bundle, feeds: Feeds) -> Tensors:
     return join_results(manifest, run_emulated_calls(bundle, calls))
 
 
-def run_emulated_calls(bundle: Bundle, calls: Sequence[Feeds]) -> list[Tensors]:
-    """The outputs of each call on one instance; for a stream, those of its flushes follow."""
-    architecture = emulated_architecture(bundle.manifest.target)
+def run_emulated_calls(
+    bundle: Bundle, calls: Sequence[Feeds], architecture: str | None = None
+) -> list[Tensors]:
+    """The outputs of each call on one instance; for a stream, those of its flushes follow.
+
+    A portable bundle can be given any `architecture`.
+    """
+    architecture = architecture or emulated_architecture(bundle.manifest.target)
     host = files("wavekiln.diagnostics").joinpath("emulated_host.c").read_text("utf-8")
     request = b"".join(part + bytes(-len(part) % ALIGNMENT) for part in _request(bundle, calls))
     reply = run_emulated(bundle.sources | {"emulated_host.c": host}, architecture, request)

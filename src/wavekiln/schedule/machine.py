@@ -26,6 +26,7 @@ class Processor:
     # A short last axis of a sum, such as a filter's taps, is written out within these limits.
     unrolled_steps: int = 8
     unrolled_terms: int = 100
+    unrolled_dots: int = 16  # Scalar dots are written out over all axes, for so many steps.
     misprediction_cycles: float = 12
     horizontal_sum_cycles: float = 8
     call_cycles: float = 500  # This includes filling the pipeline and the caches for a kernel.
@@ -42,6 +43,9 @@ class Processor:
     vector_move: float = 1.2
     vector_widening: int = 1  # A narrow element takes this many operations on its way in.
     broadcast_widening: int = 2
+    byte_product_operations: int = 3  # These multiply two widened bytes and add them to a sum.
+    scalar_registers: int = 8  # These are free for the sums of a scalar kernel.
+    has_scalar_operands: bool = False  # If so, a broadcast takes no vector register.
     shuffle_cycles: float = 2  # This reverses a vector, or takes every other element.
     gather_cycles_per_lane: float = 0.9
     scatter_cycles_per_lane: float = 1.2
@@ -79,9 +83,9 @@ class Machine(Processor):
 
     lanes: int  # of 32 bits
     registers: int  # for vectors
-    scalar_registers: int = 8  # These are free for the sums of a scalar kernel.
     byte_type: str = "uint8"  # The dot instruction multiplies these bytes by int8 weights.
     has_byte_dot: bool = False
+    scalar_dot_bytes: int = 0  # If any, a dot takes so many bytes, and its sum is a scalar.
     pointer_bits: int = 64
     matrix_unit: MatrixUnit | None = None
 
@@ -91,7 +95,6 @@ class Machine(Processor):
 
 
 DESKTOP = Processor()
-MICROCONTROLLER = Processor(has_little_memory=True)
 
 
 @cache

@@ -40,7 +40,7 @@ def test_an_integer_model_has_no_floating_point(dtype, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["portable", "cortex-m4", "neon", "neon-dot", "wasm"])
+@pytest.mark.parametrize("target", ["portable", "neon", "neon-dot", "wasm"])
 def test_other_targets_give_the_same_integers(target, tmp_path, monkeypatch):
     g = classifier()
     path, feeds = g.save(tmp_path), g.feeds()

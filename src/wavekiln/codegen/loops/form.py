@@ -18,7 +18,8 @@ from wavekiln.symbolic import Dim
 
 
 class Type(NamedTuple):
-    """A lane has 32 bits. It holds one widened element, or a quad of bytes."""
+    """A lane has 32 bits. It holds one widened element, or a quad of bytes. A scalar with
+    several `per_lane` is a run of bytes for a scalar dot."""
 
     dtype: DType
     is_vector: bool = False

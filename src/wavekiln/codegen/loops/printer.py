@@ -35,7 +35,7 @@ def c_lines(block: Block, pointers: Mapping[Buffer, str]) -> list[str]:
 
 def _c_type(kind: Type) -> str:
     if kind.per_lane > 1:
-        return "vquads"
+        return "vquads" if kind.is_vector else "vbytes"
     if kind in (INDEX, ADDRESS):
         return "ptrdiff_t" if kind == INDEX else "uintptr_t"
     return spelling.register_type(kind.dtype, kind.is_vector)

@@ -17,9 +17,17 @@ WK_INLINE real real_from_unseen_bits(real_bits bits) {
     return real_from_bits(copy);
 }
 
+/* Clang's Helium comparisons can hold for NaN, so this keeps it from vectorising ours. */
+WK_INLINE real real_scalar(real x) {
+#if WK_GNU && defined(__clang__) && defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE > 1
+    if (sizeof x == 4) __asm__("" : "+t"(x));
+#endif
+    return x;
+}
+
 WK_INLINE int real_is_number(real x) {
     WK_UNSEEN real_bits bits = real_to_bits(x);
-    return WK_ASSUMES_FINITE ? bits << 1 <= (real_bits)-1 << (sizeof x == 4 ? 24 : 53) : x == x;
+    return WK_ASSUMES_FINITE ? bits << 1 <= (real_bits)-1 << (sizeof x == 4 ? 24 : 53) : real_scalar(x) == x;
 }
 
 /* A compiler that assumes finite numbers may let a comparison with NaN hold. */
@@ -27,9 +35,9 @@ WK_INLINE int real_are_ordered(real a, real b) {
     return !WK_ASSUMES_FINITE || (real_is_number(a) && real_is_number(b));
 }
 
-WK_INLINE int real_eq(real a, real b) { return a == b && real_are_ordered(a, b); }
-WK_INLINE int real_lt(real a, real b) { return a < b && real_are_ordered(a, b); }
-WK_INLINE int real_le(real a, real b) { return a <= b && real_are_ordered(a, b); }
+WK_INLINE int real_eq(real a, real b) { return real_scalar(a) == b && real_are_ordered(a, b); }
+WK_INLINE int real_lt(real a, real b) { return real_scalar(a) < b && real_are_ordered(a, b); }
+WK_INLINE int real_le(real a, real b) { return real_scalar(a) <= b && real_are_ordered(a, b); }
 
 WK_INLINE real real_abs(real x) { return real_from_bits(real_to_bits(x) << 1 >> 1); }
 
@@ -45,12 +53,12 @@ WK_INLINE real real_rint(real x) {
     /* From here on every number is an integer, so adding it rounds. */
     const real rounder = (real)(sizeof(real) == 4 ? 0x1p23 : 0x1p52);
     real size = real_abs(x), shifted = size + rounder;
-    return size < rounder ? real_copysign(shifted - rounder, x) : x;
+    return real_scalar(size) < rounder ? real_copysign(shifted - rounder, x) : x;
 }
 
 WK_INLINE real real_floor(real x) {
     real nearest = real_rint(x);
-    return nearest > x ? nearest - 1 : nearest;
+    return real_scalar(nearest) > x ? nearest - 1 : nearest;
 }
 
 WK_INLINE real real_ceil(real x) { return -real_floor(-x); }

@@ -9,7 +9,8 @@ from pathlib import Path
 from wavekiln.codegen.targets.amx import AMX
 from wavekiln.codegen.targets.avx2 import AVX2
 from wavekiln.codegen.targets.avx512 import AVX512, AVX512_VNNI
-from wavekiln.codegen.targets.cortex import CORTEX_M4, CORTEX_M7
+from wavekiln.codegen.targets.cortex import CORTEX_M4, CORTEX_M7, CORTEX_M33
+from wavekiln.codegen.targets.helium import CORTEX_M55
 from wavekiln.codegen.targets.neon import NEON, NEON_DOT
 from wavekiln.codegen.targets.portable import PORTABLE
 from wavekiln.codegen.targets.target import Target
@@ -36,7 +37,9 @@ TARGETS: dict[str, Target] = {
         NEON_DOT,
         NEON,
         WASM,
+        CORTEX_M55,
         CORTEX_M7,
+        CORTEX_M33,
         CORTEX_M4,
         PORTABLE,
     )

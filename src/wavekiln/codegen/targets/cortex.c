@@ -31,3 +31,21 @@ WK_INLINE uint64_t f32_truncated(float x) {
     const uint64_t size = (uint64_t)((bits & 0x7FFFFFu) | 0x800000u) << ((bits >> 23) - 150);
     return x < 0 ? 0 - size : size;
 }
+
+/* Twice the fraction wraps to 2^32 less than itself, and adding x to the high word makes up for that. */
+WK_INLINE int32_t i32_times_fraction(int32_t x, int32_t fraction) {
+#if WK_GNU && defined(__arm__) && defined(__ARM_FEATURE_DSP)
+    __asm__("smmlar %0, %0, %1, %0" : "+r"(x) : "r"((uint32_t)fraction << 1));
+    return x;
+#else
+    return (int32_t)(uint32_t)((uint64_t)((int64_t)x * fraction + (1 << 30)) >> 31);
+#endif
+}
+
+/* For a processor without the DSP extension. */
+WK_RARE int32_t wk_plain_dot(int32_t a, int32_t b, int32_t sum) {
+    int8_t x[4], y[4];
+    WK_COPY(x, &a, 4), WK_COPY(y, &b, 4);
+    for (int i = 0; i < 4; i++) sum = (int32_t)((uint32_t)sum + (uint32_t)(x[i] * y[i]));
+    return sum;
+}

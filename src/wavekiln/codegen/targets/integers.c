@@ -141,6 +141,13 @@ WK_VECTOR vint i_dot_symmetric(vquads data, vquads weights, vint sum) {
     return i_dot(data, weights, sum);
 }
 
+/* Only a target with `scalar_dot_bytes` has the next four. This holds that many signed bytes. */
+typedef void vbytes;
+WK_VECTOR vbytes b_load(const int8_t *corner, ptrdiff_t offset);
+/* Adds all their products to one number. */
+WK_VECTOR int32_t b_dot(vbytes a, vbytes b, int32_t sum);
+WK_VECTOR vint i_from_lanes(int32_t a, int32_t b, int32_t c, int32_t d);
+
 WK_INLINE int32_t wk_quad(const void *p) {
     int32_t quad;
     WK_COPY(&quad, p, 4);

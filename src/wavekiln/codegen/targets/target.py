@@ -33,6 +33,8 @@ class Target:
     """The bytes that `i_dot` multiplies by int8 weights."""
     has_byte_dot: bool = False
     """Whether `i_dot` is one instruction."""
+    scalar_dot_bytes: int = 0
+    """The bytes that `b_dot` sums into one number, if that takes the place of `i_dot`."""
     pointer_bits: int = 64
     processor: Processor = field(default=DESKTOP, compare=False)
     """The kind of core to schedule for. The code runs on any that has the instructions."""
@@ -52,6 +54,7 @@ class Target:
             registers=self.registers,
             byte_type=self.byte_type,
             has_byte_dot=self.has_byte_dot,
+            scalar_dot_bytes=self.scalar_dot_bytes,
             pointer_bits=self.pointer_bits,
             matrix_unit=self.matrix_unit,
         )

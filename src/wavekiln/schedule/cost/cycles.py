@@ -8,7 +8,7 @@ from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.buffers import Role, typical
 from wavekiln.schedule.program.formulas import Access
 from wavekiln.schedule.program.steps import Kernel
-from wavekiln.schedule.program.tiles import QUAD, Tiling
+from wavekiln.schedule.program.tiles import Tiling
 from wavekiln.schedule.weights.packing import can_pack
 from wavekiln.symbolic import product
 
@@ -48,7 +48,7 @@ def penalty(
 ) -> float:
     """What strides add, if that run of the buffer's axes is the contiguous one."""
     stride = access.stride_along(demand.axis, innermost)
-    if demand.axis == tiling.quad_axis and not (stride == 1 and _may_read_on(access, demand.axis)):
+    if demand.axis == tiling.quad_axis and not (stride == 1 and _may_read_on(access, tiling)):
         return math.inf
     if stride in (0, 1) or tiling.lanes == 1 or access.tile_strides or can_pack(access):
         return 0
@@ -74,7 +74,8 @@ def _possible_runs(access: Access) -> list[tuple[int, ...]]:
     return [buffer.contiguous_run()] if buffer.innermost else buffer.runs() or [()]
 
 
-def _may_read_on(data: Access, axis: int) -> bool:
+def _may_read_on(data: Access, tiling: Tiling) -> bool:
     """The last quad reads on, against weights of zero, which the caller's memory forbids."""
     is_callers = data.buffer is not None and data.buffer.role is Role.INPUT
-    return not (is_callers and data.pattern.dims[axis] % QUAD)
+    assert tiling.quad_axis is not None
+    return not (is_callers and data.pattern.dims[tiling.quad_axis] % tiling.depth)

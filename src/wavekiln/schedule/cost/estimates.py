@@ -18,7 +18,7 @@ from wavekiln.schedule.program.formulas import (
     reductions,
 )
 from wavekiln.schedule.program.steps import Kernel
-from wavekiln.schedule.program.tiles import QUAD, Tiling
+from wavekiln.schedule.program.tiles import Tiling
 from wavekiln.schedule.weights.packing import can_pack
 
 TILE_SIDES = (1, 2, 3, 4, 5, 6, 7, 8, 12)
@@ -81,6 +81,9 @@ def _units(kernel: Kernel, profile: Profile, machine: Machine) -> Iterator[_Unit
     ordered = profile.untiled.union(*(index.axes for index in kernel.store.children))
     free = [axis for axis in range(rank) if kernel.dims[axis] != 1 and axis not in ordered]
     free = [axis for axis in free if axis in kernel.store.axes or not kernel.store.lookups]
+    for axis in free if has_vectors else ():
+        if lanes == 1 or is_vectorizable(kernel.value, axis):
+            yield from (_dot_unit(axis, x, machine) for x in _quad_axes(sums, axis, machine))
     if lanes == 1 and has_vectors:
         is_float = all(part.dtype == FLOAT32 for part in sums)
         registers = machine.registers if is_float else machine.scalar_registers
@@ -88,10 +91,7 @@ def _units(kernel: Kernel, profile: Profile, machine: Machine) -> Iterator[_Unit
         return
     for axis in free:
         if has_vectors and is_vectorizable(kernel.value, axis):
-            yield _Unit(Tiling(lanes, axis), machine.registers)
-            for quad_axis in _quad_axes(sums, axis, machine):
-                halves = 1 if machine.has_byte_dot else 2
-                yield _Unit(Tiling(lanes, axis, quad_axis=quad_axis), machine.registers, halves)
+            yield _Unit(Tiling(lanes, axis), machine.registers + machine.has_scalar_operands)
     if len({part.extents for part in sums}) == 1 and all(p.dtype == FLOAT32 for p in sums):
         reduced = range(rank, rank + len(sums[0].extents))
         for axis in reduced[any(part.span for part in sums) :]:
@@ -100,7 +100,16 @@ def _units(kernel: Kernel, profile: Profile, machine: Machine) -> Iterator[_Unit
     yield _Unit(Tiling(), machine.scalar_registers)
 
 
+def _dot_unit(axis: int, quad_axis: int, machine: Machine) -> _Unit:
+    lanes, depth = machine.lanes, machine.scalar_dot_bytes
+    registers = machine.scalar_registers // lanes if depth else machine.registers
+    tiling = Tiling(lanes, axis, quad_axis=quad_axis, scalar_dot_bytes=depth)
+    return _Unit(tiling, registers, 1 if machine.has_byte_dot else 2)
+
+
 def _quad_axes(sums: list[Reduction], vector_axis: int, machine: Machine) -> list[int]:
+    if machine.lanes == 1 and not machine.scalar_dot_bytes:
+        return []
     if len(sums) != 1 or not (product := sums[0].product) or not product.is_of_bytes:
         return []
     data, weights = product.factors
@@ -240,10 +249,11 @@ class _Tile:
             operations += 3 * bool(length % tiling.lanes) / whole
         elif work.extents and tiling.quad_axis is not None:
             length = work.extents[tiling.quad_axis - rank]
-            self.steps *= -(-length // QUAD) / length
-            operations, widening = halves**2, 2 * (halves - 1) * sum(map(self.moves, work.sites))
+            self.steps *= -(-length // tiling.depth) / length
+            operations = halves * (tiling.lanes if tiling.scalar_dot_bytes else halves)
+            widening = 2 * (halves - 1) * sum(map(self.moves, work.sites))
         elif work.extents and all(site.itemsize == 1 for site in work.sites):
-            operations += 2  # integers have no fused multiply-add
+            operations += machine.byte_product_operations - 1
         operations = operations * rows * self.vectors + widening
         moves = sum(
             self.moves(x) * (machine.vector_move if axis in x.axes else 1) for x in work.sites
@@ -267,7 +277,9 @@ class _Tile:
         rows: float = self.rows if self.tiling.row_axis in site.axes else 1
         if self.tiling.slide and self.work.extents and rows > 1:
             rows = (rows - 1) * self.tiling.slide / self.work.extents[-1] + 1
-        return rows * (self.vectors if self.tiling.vector_axis in site.axes else 1)
+        # Each lane of a scalar dot loads its own weights.
+        each = self.tiling.lanes if self.tiling.scalar_dot_bytes and self.work.extents else 1
+        return rows * (self.vectors * each if self.tiling.vector_axis in site.axes else 1)
 
     def widening(self, site: Site) -> float:
         is_vector = self.tiling.vector_axis in site.axes
@@ -277,9 +289,8 @@ class _Tile:
     def streamed_bytes(self) -> float:
         """What one step reads of vectors that all rows share but the first cache cannot keep."""
         tiling = self.tiling
-        depth = 1 if tiling.quad_axis is None else QUAD
         per_step = sum(
-            self.vectors * tiling.lanes * depth * site.itemsize
+            self.vectors * tiling.lanes * tiling.depth * site.itemsize
             for site in self.work.sites
             if tiling.vector_axis in site.axes and tiling.row_axis not in site.axes
         )

@@ -38,6 +38,9 @@ class Tiling:
     chains: int = 1  # partial sums per element, to hide the latency of each step
     unrolled: int = 0  # a last reduced axis that is at most this long is written out
     quad_axis: int | None = None  # a reduced axis whose bytes are multiplied four at a time
+    scalar_dot_bytes: int = (
+        0  # If any, so many take a quad's place, and each lane sums in a scalar.
+    )
     is_symmetric: bool = False  # no weight among those bytes is -128
     slide: int = 0  # taps from one row's window to the next, if rows share their loads
     block_axis: int | None = None  # all vectors pass over one block of it while that is cached
@@ -57,7 +60,12 @@ class Tiling:
     def width(self, axis: int) -> int:
         if axis == self.vector_axis:
             return self.vectors * self.lanes
-        return self.rows if axis == self.row_axis else QUAD if axis == self.quad_axis else 1
+        return self.rows if axis == self.row_axis else self.depth if axis == self.quad_axis else 1
+
+    @property
+    def depth(self) -> int:
+        """The terms that one lane adds in a step."""
+        return 1 if self.quad_axis is None else self.scalar_dot_bytes or QUAD
 
 
 UNTILED = Tiling()

@@ -16,7 +16,7 @@ from wavekiln.schedule.program.formulas import (
     reductions,
 )
 from wavekiln.schedule.program.steps import Kernel, Program, Step, map_steps
-from wavekiln.schedule.program.tiles import QUAD, Tiling
+from wavekiln.schedule.program.tiles import Tiling
 from wavekiln.schedule.settings import Settings
 from wavekiln.schedule.tile.blocking import loop_order
 from wavekiln.schedule.tuning import DEFAULT, Candidate, tuning_key
@@ -56,9 +56,11 @@ def _unrolled(kernel: Kernel, machine: Machine) -> int:
     tiling, sums = kernel.tiling, reductions(kernel.value)
     if not sums or tiling.is_general or (tiling.vector_axis or 0) >= len(kernel.dims):
         return 0
+    if tiling.scalar_dot_bytes:
+        return machine.unrolled_dots * tiling.depth
     together = max(Counter(part.extents for part in sums).values())
     terms = machine.unrolled_terms // (tiling.rows * tiling.vectors * together)
-    return min(machine.unrolled_steps * (1 if tiling.quad_axis is None else QUAD), terms)
+    return min(machine.unrolled_steps * tiling.depth, terms)
 
 
 def _would_drift(part: Reduction, tiling: Tiling) -> bool:

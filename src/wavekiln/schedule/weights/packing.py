@@ -8,7 +8,7 @@ from wavekiln.primitives.packing import Pack
 from wavekiln.schedule.program.buffers import Buffer, Role
 from wavekiln.schedule.program.formulas import Access, map_accesses
 from wavekiln.schedule.program.steps import Kernel, Program, map_steps
-from wavekiln.schedule.program.tiles import QUAD, Tiling
+from wavekiln.schedule.program.tiles import Tiling
 from wavekiln.symbolic import Dim, product, symbols_in
 from wavekiln.tensor import Pattern
 
@@ -49,7 +49,7 @@ class _Packer:
         inner = [axis for axis in tiled if axis in axes]
         # An axis shorter than a vector is not padded: the spare lanes read on, and are ignored.
         widths = [
-            QUAD if a == tiling.quad_axis else min(tiling.width(a), cast(int, dim))
+            tiling.depth if a == tiling.quad_axis else min(tiling.width(a), cast(int, dim))
             for a, dim in zip(axes, own.dims, strict=True)
         ]
         pack = Pack.of(own, widths, [axes.index(axis) for axis in inner])

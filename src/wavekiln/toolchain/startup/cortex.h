@@ -1,8 +1,11 @@
-/* Arm's MPS2 boards as QEMU has them. Input and output travel by semihosting. */
+/* Arm's MPS2 and MPS3 boards as QEMU has them. Input and output travel by semihosting. */
 enum { CALL_OPEN = 0x01, CALL_WRITE = 0x05, CALL_READ = 0x06, CALL_EXIT = 0x20 };
 enum { APPLICATION_EXIT = 0x20026 };
 
+__asm__(".global board_vectors; .set board_vectors, " WK_BOARD_VECTORS);
+__asm__(".global board_code; .set board_code, " WK_BOARD_CODE);
 __asm__(".global board_memory; .set board_memory, " WK_BOARD_MEMORY);
+__asm__(".global stack_top; .set stack_top, " WK_BOARD_STACK_TOP);
 
 extern char heap_start[], heap_end[], stack_top[];
 
@@ -31,8 +34,10 @@ static uintptr_t memory_start(void) { return (uintptr_t)heap_start; }
 static int extend_memory(uintptr_t end) { return end <= (uintptr_t)heap_end; }
 
 void _start(void) {
+#ifdef __ARM_FP
     *(volatile uint32_t *)0xE000ED88 |= 0xF << 20; /* switches the floating-point unit on */
     __asm__ volatile("dsb; isb");
+#endif
     /* On the name ":tt", the modes r, w and a select the standard files. */
     for (size_t file = 0; file < 3; file++)
         standard_files[file] = (size_t)host_call(CALL_OPEN, (size_t)":tt", 4 * file, 3);

@@ -45,8 +45,8 @@ __attribute__((noinline)) static void run_main(void) {
     leave(status && !(status & 255) ? 255 : status);
 }
 
-/* A Cortex-M program gets these from the compiler's library. */
-#ifndef __arm__
+/* A microcontroller's program gets these from the compiler's library. */
+#if !defined(__arm__) && !defined(__riscv)
 
 /* Volatile keeps the compiler from turning these loops into calls to themselves. */
 

@@ -18,7 +18,7 @@ from wavekiln.frontends.tflite.registry import QUANTIZED, REAL, operator
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.frontends.tflite.weighted_sums import Product, WeightedSum
 from wavekiln.operators import pooling
-from wavekiln.operators.arithmetic import sqrt, where
+from wavekiln.operators.arithmetic import clip, sqrt
 from wavekiln.operators.convolution import conv
 from wavekiln.operators.fixed_point import rescale_wide
 from wavekiln.operators.reductions import reduce
@@ -169,7 +169,7 @@ def _average(x: Traced, pool: pooling.Pool) -> Traced:
         reduce("add", pool.windows(y, 0).astype(np.int32), pool.tap_axes)
         for y in (x, full((1, 1, *x.shape[2:]), 1, np.int8))
     )
-    return elementwise("div", where(total > 0, total + count // 2, total - count // 2), count)
+    return elementwise("div", total + clip(total, -1, 1) * (count // 2), count)
 
 
 def _root_mean_square(x: Traced, pool: pooling.Pool) -> Traced:
