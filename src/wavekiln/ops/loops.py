@@ -14,13 +14,21 @@ from wavekiln.codegen.prelude import prelude
 from wavekiln.codegen.routines import share_routines
 from wavekiln.codegen.targets import find_target
 from wavekiln.errors import ModelError
-from wavekiln.ir import DType, Graph, Input, Trace, Value
+from wavekiln.ir import DType, Graph, Input, Trace
 from wavekiln.operators.traced import Number, Traced, supported_dtype
 from wavekiln.ops.libraries import load_function
-from wavekiln.primitives import Elementwise
 from wavekiln.runtime._bridge import Function
+from wavekiln.schedule.lower.lowering import lower_elementwise
 from wavekiln.schedule.program.buffers import Buffer, Role
-from wavekiln.schedule.program.formulas import BOOL, FLOAT32, Access, Apply, Formula, Literal
+from wavekiln.schedule.program.formulas import (
+    BOOL,
+    FLOAT32,
+    Access,
+    Apply,
+    Formula,
+    Literal,
+    transform,
+)
 from wavekiln.schedule.program.steps import Kernel
 from wavekiln.schedule.tile.tiling import tile
 from wavekiln.symbolic import Symbol
@@ -69,7 +77,8 @@ def _source(inputs: Sequence[Traced], result: Traced) -> str:
         for x in (*inputs, Traced(result.value))
     )
     graph = Graph(tuple(x.value for x in inputs), (result.value,))
-    (call,) = share_routines([tile(Kernel(store, _formula(graph, loads)), target.machine)])
+    formula = transform(lower_elementwise(graph, loads), _branchless_extreme)
+    (call,) = share_routines([tile(Kernel(store, formula), target.machine)])
 
     lines, addresses = [], {}
     for place, access in enumerate((*loads, store), start=1):
@@ -89,25 +98,14 @@ def _source(inputs: Sequence[Traced], result: Traced) -> str:
     return "\n\n".join([_VECTORISE, '#include "wk_packed.h"', prelude(target, code), code]) + "\n"
 
 
-def _formula(graph: Graph, loads: Sequence[Access]) -> Formula:
-    formulas: dict[Value, Formula] = dict(zip(graph.inputs, loads, strict=True))
-    for node in graph.nodes:
-        primitive, (value,) = node.primitive, node.outputs
-        if not node.inputs:
-            formulas[value] = Literal.of(primitive.evaluate(), value.dtype)
-            continue
-        function = primitive.function if isinstance(primitive, Elementwise) else "cast"
-        operands = tuple(formulas[x] for x in node.inputs)
-        if function in ("max", "min") and value.dtype not in (FLOAT32, BOOL):
-            formulas[value] = _branchless_extreme(function, *operands)
-        else:
-            formulas[value] = Apply(function, operands, value.dtype)
-    return formulas[graph.outputs[0]]
-
-
-def _branchless_extreme(function: str, a: Formula, b: Formula) -> Formula:
+def _branchless_extreme(formula: Formula) -> Formula:
     """In a form that GCC vectorises: a NaN in `b` comes through by addition, not by choice."""
-    loses = Apply("lt", (a, b) if function == "max" else (b, a), BOOL)
+    if not isinstance(formula, Apply) or formula.function not in ("max", "min"):
+        return formula
+    if formula.dtype in (FLOAT32, BOOL):
+        return formula
+    a, b = formula.operands
+    loses = Apply("lt", (a, b) if formula.function == "max" else (b, a), BOOL)
     chosen = Apply("where", (loses, b, a), a.dtype)
     if a.dtype.kind != "f":
         return chosen

@@ -10,7 +10,7 @@ from wavekiln.schedule.lower import rules
 from wavekiln.schedule.lower.builder import Lazy, StepBuilder
 from wavekiln.schedule.lower.fusion import stored_values
 from wavekiln.schedule.program.buffers import Buffer, Role
-from wavekiln.schedule.program.formulas import Access, Literal, accesses
+from wavekiln.schedule.program.formulas import Access, Formula, Literal, accesses, map_accesses
 from wavekiln.schedule.program.steps import (
     Bind,
     Choice,
@@ -21,6 +21,7 @@ from wavekiln.schedule.program.steps import (
     with_buffers,
 )
 from wavekiln.symbolic import Symbol, dim_max
+from wavekiln.tensor import Pattern
 
 # A formula is a tree, so each reader of a shared value multiplies its size.
 LARGEST_SHARED = 32
@@ -43,6 +44,18 @@ def lower(graph: Graph, states: int = 0, is_tight: bool = False) -> Program:
     _update(builder, [Access.whole(state) for state in kept], results[returned:])
     program = Program(tuple(builder.steps), tuple(inputs), tuple(outputs))
     return with_buffers(program, {x: x.tied(axes) for x, axes in builder.ties.items()})
+
+
+def lower_elementwise(graph: Graph, loads: Sequence[Access]) -> Formula:
+    """A graph of single elements as one formula over `loads`, for a kernel without temporaries."""
+    elements = {x.viewed(Pattern([], [])): x for x in loads}
+    (result,) = _Lowering(_FusingBuilder(), False).run(graph, list(map(Lazy.of, elements)))
+    return map_accesses(result.formula, elements.__getitem__)
+
+
+class _FusingBuilder(StepBuilder):
+    def computed(self, tensor: Lazy) -> Lazy:
+        return tensor
 
 
 def _update(builder: StepBuilder, carries: Sequence[Access], values: Sequence[Lazy]) -> None:
