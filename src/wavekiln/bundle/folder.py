@@ -51,7 +51,7 @@ def write_bundle(
     texts = {
         **sources,
         **embedded,
-        CMAKE_LISTS: _cmake_lists(name, sorted(sources | embedded), bundle.manifest.threads > 1),
+        CMAKE_LISTS: cmake_lists(name, sorted(sources | embedded), bundle.manifest.threads > 1),
     }
     files = {f"{name}.weights": bundle.weights} | {
         file: text.encode() for file, text in texts.items()
@@ -124,7 +124,7 @@ def _source_names(document: dict[str, Any], name: str) -> list[str]:
     return names
 
 
-def _cmake_lists(name: str, sources: list[str], has_threads: bool) -> str:
+def cmake_lists(name: str, sources: list[str], has_threads: bool) -> str:
     threads = f"""find_package(Threads)
 if(Threads_FOUND)
     target_link_libraries({name} PUBLIC Threads::Threads)

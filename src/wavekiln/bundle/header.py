@@ -10,7 +10,7 @@ from wavekiln.codegen.targets import TARGETS
 
 def common_sources(manifest: Manifest) -> dict[str, str]:
     """Only the parts of the runtime that the model needs."""
-    parts = ["interface.h", "hosted.h", "floats.h", "program.h"]
+    parts = ["interface.h", "hosted.h", "floats.h", "denormals.h", "program.h"]
     parts += ["runtime.c", "tensors.c", "monitor.c"]
     parts += ["stream.c", "history.c"] if manifest.block else ["offline.c"]
     if len(manifest.targets) > 1 or TARGETS[manifest.target].matrix_unit:

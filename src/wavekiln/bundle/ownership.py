@@ -17,6 +17,7 @@ from wavekiln.files import Content, finish_writing, write_files
 
 LARGEST_MANIFEST = 64 << 20
 CMAKE_LISTS = "CMakeLists.txt"
+PLAYER_KEY = "wavekiln_player"
 
 # What was written beside the manifests that hold no checksums. Users have stored such folders.
 _FIRST_CMAKE_LINES = re.compile(
@@ -64,7 +65,7 @@ def write_with_manifest(
 
 
 def read_manifest(path: Path) -> dict[str, Any] | None:
-    """Of a bundle for a processor or a GPU. None for the other JSON that users keep beside it."""
+    """Of a bundle, for any device, or a player. None for the other JSON that users keep."""
     try:
         is_plausible = path.is_file() and path.stat().st_size <= LARGEST_MANIFEST
         document = json.loads(path.read_bytes()) if is_plausible else None
@@ -73,7 +74,7 @@ def read_manifest(path: Path) -> dict[str, Any] | None:
     if not isinstance(document, dict):
         return None
     is_for_gpu = document.get("target") == "cuda" and {"format", "architecture"} <= document.keys()
-    return document if FORMAT_KEY in document or is_for_gpu else None
+    return document if FORMAT_KEY in document or PLAYER_KEY in document or is_for_gpu else None
 
 
 def _unchanged_files(folder: Path, name: str, manifest: Mapping[str, Any]) -> dict[str, str]:

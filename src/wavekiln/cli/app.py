@@ -13,7 +13,7 @@ from wavekiln.cli.text import complain
 # Each is a function in the module of the same name.
 COMMANDS = (
     *("demo", "run", "live", "devices", "compile", "inspect", "verify", "bench", "prune"),
-    *("quantize", "vocode", "cache"),
+    *("quantize", "player", "vocode", "cache"),
 )
 WRONG_USAGE = 2
 

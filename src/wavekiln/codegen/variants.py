@@ -77,7 +77,7 @@ class VariantTable:
             yield "\n".join(f"WK_PRIVATE extern const wk_program {name};" for name in programs)
         # A lone target trusts its user, unless the system must first grant its matrix unit.
         if len(targets) > 1 or targets[0].matrix_unit:
-            yield from _detection(targets)
+            yield from target_detection(targets)
             rows = [line for target in targets for line in self._guarded_rows(target)]
         else:
             rows = [_row(x, f"&{x.sources.program}", "NULL") for x in self.variants]
@@ -101,7 +101,7 @@ class VariantTable:
 
     def _guarded_rows(self, target: Target) -> Iterator[str]:
         own = [x for x in self.variants if x.target == target]
-        check = _check_name(target) if processor_checks(target) else "NULL"
+        check = support_check(target)
         yield f"#if {build_condition(target)}"
         yield from (_row(x, f"&{x.sources.program}", check) for x in own)
         yield "#else"
@@ -114,11 +114,12 @@ def _row(variant: VariantSources, program: str, check: str) -> str:
     return f"    {braced([info, program, check])},"
 
 
-def _check_name(target: Target) -> str:
-    return f"has_{target.name.replace('-', '_')}"
+def support_check(target: Target) -> str:
+    """The function of `target_detection` that asks the processor, or NULL."""
+    return f"has_{target.name.replace('-', '_')}" if processor_checks(target) else "NULL"
 
 
-def _detection(targets: Sequence[Target]) -> Iterator[str]:
+def target_detection(targets: Sequence[Target]) -> Iterator[str]:
     if all(target.architecture for target in targets):
         conditions = dict.fromkeys(f"!({build_condition(target)})" for target in targets)
         names = ", ".join(target.name for target in targets)
@@ -127,5 +128,5 @@ def _detection(targets: Sequence[Target]) -> Iterator[str]:
         yield '#include "model_processor.h"'
     for target in checked:
         answer = " &&\n           ".join(processor_checks(target))
-        check = syntax.function(f"static int {_check_name(target)}(void)", [f"return {answer};"])
+        check = syntax.function(f"static int {support_check(target)}(void)", [f"return {answer};"])
         yield f"#if {build_condition(target)}\n{check}\n#endif"

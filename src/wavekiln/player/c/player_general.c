@@ -1,0 +1,265 @@
+/* Runs any plan, one step after another, on kernels whose sizes are arguments.
+ *
+ * A signal has a row for each channel, and vectors run along time, so no lane idles whatever the
+ * widths. Only an LSTM, whose frames wait for each other, has vectors along its gates.
+ */
+#include "player_engine.h"
+
+enum {
+    MOST_STATE_BYTES = 1 << 30,
+    LEAST_TRAVEL = 4 * BLOCK,
+    GATES = 4
+};
+
+/* Rows whose place moves on with a cursor. */
+typedef struct {
+    float *start;
+    const int64_t *cursor; /* in bytes */
+    ptrdiff_t pitch;
+} operand;
+
+typedef struct {
+    step what;
+    operand out, a, b, c;
+    const float *weights, *bias;
+    float *own; /* its part of the state */
+} task;
+
+typedef struct {
+    const kernel_set *kernels;
+    task *tasks;
+    size_t task_count;
+    operand input, output;
+    ptrdiff_t inputs, outputs;
+    /* The bundles' runtime slides the histories. */
+    wk_program program;
+    wk_run run;
+    int64_t sizes[1];
+} engine;
+
+static const float zeros[BLOCK + LINE_FLOATS];
+static const int64_t no_cursor;
+
+static float *now(operand x) { return (float *)(void *)((unsigned char *)x.start + *x.cursor); }
+
+/* ---- Convolutions ---- */
+
+/* The rows of the next tile, if the tiles are to be few and even. */
+static ptrdiff_t tile_rows(ptrdiff_t left) {
+    const ptrdiff_t tiles = (left + MOST_ROWS - 1) / MOST_ROWS;
+    return tiles == 1 ? left : tiles == 2 ? (left + 1) / 2 : MOST_ROWS;
+}
+
+static float scale_of(const convolution *conv, const float *file, int64_t row) {
+    const float *norm;
+    if (conv->batch_norm == NONE) return 1;
+    norm = file + conv->batch_norm;
+    return norm[2 * conv->outputs + row] / (float)player_wk_square_root(norm[conv->outputs + row] + norm[4 * conv->outputs]);
+}
+
+/* Each tile of rows becomes [tap][input][row], and takes in any normalisation. */
+static wk_status pack_convolution(player_t *self, task *t, const float *file) {
+    const convolution *conv = &t->what.conv;
+    const int64_t inputs = conv->inputs / conv->groups, outputs = conv->outputs / conv->groups;
+    float *bias = player_wk_allocate(self, conv->outputs * (1 + inputs * conv->taps), sizeof *bias), *packed;
+    if (!bias) return WK_OUT_OF_MEMORY;
+    t->bias = bias;
+    t->weights = packed = bias + conv->outputs;
+    for (int64_t first = 0, rows; first < conv->outputs; first += rows, packed += rows * inputs * conv->taps) {
+        rows = tile_rows((ptrdiff_t)(outputs - first % outputs));
+        for (int64_t row = first; row < first + rows; row++) {
+            const float scale = scale_of(conv, file, row), *stored = file + conv->weights + row * conv->stored_inputs * conv->taps;
+            if (conv->bias != NONE) bias[row] = file[conv->bias + row];
+            if (conv->batch_norm != NONE) bias[row] = file[conv->batch_norm + 3 * conv->outputs + row] - file[conv->batch_norm + row] * scale;
+            for (int64_t input = 0; input < inputs; input++)
+                for (int64_t tap = 0; tap < conv->taps; tap++)
+                    packed[(tap * inputs + input) * rows + row - first] =
+                        scale * stored[input * conv->taps + (conv->is_newest_first ? conv->taps - 1 - tap : tap)];
+        }
+    }
+    return WK_OK;
+}
+
+static void convolve(const kernel_set *kernels, const task *t, ptrdiff_t frames) {
+    const convolution *conv = &t->what.conv;
+    const ptrdiff_t groups = (ptrdiff_t)conv->groups, taps = (ptrdiff_t)conv->taps, dilation = (ptrdiff_t)conv->dilation;
+    const ptrdiff_t inputs = (ptrdiff_t)(groups > 1 ? conv->inputs / groups : conv->inputs);
+    const ptrdiff_t outputs = (ptrdiff_t)(groups > 1 ? conv->outputs / groups : conv->outputs);
+    const float *x = now(t->a) - (taps - 1) * dilation, *addend = now(t->b), *weights = t->weights, *bias = t->bias;
+    float *out = now(t->out);
+    for (ptrdiff_t group = 0; group < groups; group++, x += inputs * t->a.pitch) {
+        for (ptrdiff_t left = outputs, rows; left; left -= rows) {
+            product_kernel *const product = kernels->products[(rows = tile_rows(left)) - 1];
+            /* The inner loop is that over the inputs, so the taps take the place of a lone one. */
+            if (inputs == 1) product(out, addend, bias, weights, x, frames, 1, taps, t->out.pitch, t->b.pitch, rows, dilation, 0);
+            else product(out, addend, bias, weights, x, frames, taps, inputs, t->out.pitch, t->b.pitch, rows, t->a.pitch, dilation);
+            out += rows * t->out.pitch, addend += rows * t->b.pitch;
+            bias += rows, weights += rows * taps * inputs;
+        }
+    }
+}
+
+/* ---- LSTM layers. Their state is the cell, the last output, and a block's gates and outputs. ---- */
+
+static ptrdiff_t padded_units(const kernel_set *kernels, const step *layer) { return (ptrdiff_t)rounded_up(layer->rows, kernels->lanes); }
+static int64_t lstm_floats(const kernel_set *kernels, const step *layer) { return padded_units(kernels, layer) * (2 + (GATES + 1) * BLOCK); }
+
+/* The matrix becomes [input][gate][unit], and the bias follows as its last row. */
+static wk_status pack_lstm(player_t *self, const kernel_set *kernels, task *t, const float *file) {
+    const int64_t units = t->what.rows, padded = padded_units(kernels, &t->what), columns = t->what.conv.inputs + units;
+    const float *matrix = file + t->what.conv.weights, *bias = matrix + GATES * units * columns, *first = bias + GATES * units;
+    float *packed = player_wk_allocate(self, (columns + 1) * GATES * padded, sizeof *packed);
+    if (!packed) return WK_OUT_OF_MEMORY;
+    for (int64_t row = 0; row < GATES * units; row++)
+        for (int64_t column = 0; column <= columns; column++)
+            packed[(column * GATES + row / units) * padded + row % units] = column < columns ? matrix[row * columns + column] : bias[row];
+    t->weights = packed;
+    t->bias = packed + columns * GATES * padded;
+    memcpy(t->own, first + units, (size_t)units * sizeof *first);
+    memcpy(t->own + padded, first, (size_t)units * sizeof *first);
+    return WK_OK;
+}
+
+static void recur(const kernel_set *kernels, const task *t, ptrdiff_t frames) {
+    const ptrdiff_t units = t->what.rows, padded = padded_units(kernels, &t->what), width = GATES * padded;
+    const ptrdiff_t inputs = (ptrdiff_t)t->what.conv.inputs;
+    float *const cell = t->own, *const hidden = cell + padded, *const all_gates = hidden + (1 + BLOCK) * padded, *const out = now(t->out);
+    /* Here the signal stands in for the kernel's weights, and the matrix for its signal. */
+    for (ptrdiff_t first = 0, rows; first < frames; first += rows)
+        kernels->products[(rows = tile_rows(frames - first)) - 1](all_gates + first * width, t->bias, zeros, now(t->a) + first, t->weights,
+                                                                  width, 1, inputs, width, 0, t->a.pitch, width, 0);
+    for (ptrdiff_t frame = 0; frame < frames; frame++) {
+        float *const gates = all_gates + frame * width, *const last = hidden + frame * padded;
+        kernels->products[0](gates, gates, zeros, last, t->weights + inputs * width, width, 1, units, 0, 0, 1, width, 0);
+        kernels->pointwise[KERNEL_LSTM_CELL](cell, gates, gates + padded, gates + 2 * padded, zeros, 1, padded, 0, 0, 0, 0, 0);
+        kernels->pointwise[KERNEL_LSTM_OUTPUT](last + padded, gates + 3 * padded, cell, zeros, zeros, 1, padded, 0, 0, 0, 0, 0);
+        for (ptrdiff_t unit = 0; frame && unit < units; unit++) out[unit * t->out.pitch + frame - 1] = last[unit];
+    }
+    memcpy(hidden, hidden + frames * padded, (size_t)padded * sizeof *hidden);
+    for (ptrdiff_t unit = 0; unit < units; unit++) out[unit * t->out.pitch + frames - 1] = hidden[unit];
+}
+
+/* ---- Running ---- */
+
+static void run_task(const kernel_set *kernels, const task *t, ptrdiff_t frames) {
+    const pointwise *function = &t->what.function;
+    if (t->what.kind == STEP_CONVOLUTION) convolve(kernels, t, frames);
+    else if (t->what.kind == STEP_LSTM) recur(kernels, t, frames);
+    else kernels->pointwise[function->kernel](now(t->out), now(t->a), now(t->b), now(t->c), t->weights, t->what.rows, frames,
+                                              t->out.pitch, t->a.pitch, t->b.pitch, t->c.pitch, function->slopes != NONE);
+}
+
+static void copy_rows(float *to, ptrdiff_t to_pitch, ptrdiff_t to_stride, const float *from, ptrdiff_t from_pitch,
+                      ptrdiff_t from_stride, ptrdiff_t rows, ptrdiff_t frames) {
+    if (rows == 1) memcpy(to, from, (size_t)frames * sizeof *to);
+    for (ptrdiff_t row = 0; rows > 1 && row < rows; row++)
+        for (ptrdiff_t i = 0; i < frames; i++) to[row * to_pitch + i * to_stride] = from[row * from_pitch + i * from_stride];
+}
+
+static void process(void *opaque, const float *in, float *out, size_t frames_left) {
+    engine *const e = opaque;
+    while (frames_left) {
+        const ptrdiff_t frames = frames_left < BLOCK ? (ptrdiff_t)frames_left : BLOCK;
+        copy_rows(now(e->input), e->input.pitch, 1, in, 1, e->inputs, e->inputs, frames);
+        for (size_t i = 0; i < e->task_count; i++) run_task(e->kernels, &e->tasks[i], frames);
+        copy_rows(out, 1, e->outputs, now(e->output), e->output.pitch, 1, e->outputs, frames);
+        e->sizes[WK_HOPS] = frames;
+        model_wk_advance_histories(&e->run);
+        in += frames * e->inputs, out += frames * e->outputs;
+        frames_left -= (size_t)frames;
+    }
+}
+
+/* Silence leaves each signal constant, so one frame gives its whole past. */
+static void settle(const engine *e) {
+    for (const task *t = e->tasks; t < e->tasks + e->task_count; t++) {
+        const convolution *conv = &t->what.conv;
+        for (int64_t row = 0; t->what.kind == STEP_CONVOLUTION && row < conv->inputs; row++) {
+            float *const frame = now(t->a) + row * t->a.pitch;
+            for (int64_t back = (conv->taps - 1) * conv->dilation; back; back--) frame[-back] = *frame;
+        }
+        run_task(e->kernels, t, 1);
+    }
+}
+
+/* ---- Starting ---- */
+
+/* Gives the ring its place at `bytes` into the state, and returns where the next one can go. */
+static int64_t place_ring(wk_ring *ring, signal_shape shape, int64_t bytes) {
+    const int64_t keep = rounded_up(shape.keep, LINE_FLOATS), unit = sizeof(float);
+    /* An odd count of cache lines spreads the rows over the cache's sets. */
+    const int64_t pitch = keep ? (keep + BLOCK) | LINE_FLOATS : BLOCK;
+    /* Copies to the start must land clear of the rows in use. */
+    const int64_t reach = wk_most((shape.channels - 1) * pitch, BLOCK) + keep;
+    const int64_t travel = keep ? rounded_up(wk_most(reach, LEAST_TRAVEL), BLOCK) : 0;
+    const int64_t end = bytes + (travel + shape.channels * pitch) * unit;
+    if (end > MOST_STATE_BYTES) return end;
+    ring->offset = (size_t)bytes, ring->rows = (ptrdiff_t)shape.channels, ring->frame = (ptrdiff_t)unit, ring->rate = 1;
+    ring->pitch = (ptrdiff_t)(pitch * unit), ring->keep = (ptrdiff_t)(keep * unit), ring->travel = (ptrdiff_t)(travel * unit);
+    return end;
+}
+
+static operand operand_of(const engine *e, view x) {
+    operand result = {(float *)(uintptr_t)zeros, &no_cursor, 0};
+    if (x.signal != NONE) {
+        const wk_ring *ring = &e->program.rings[x.signal];
+        result.start = (float *)(void *)(e->run.memory + ring->offset + ring->keep + x.row * ring->pitch);
+        result.cursor = &e->run.cursors[x.signal];
+        result.pitch = ring->pitch / ring->frame;
+    }
+    return result;
+}
+
+static int64_t own_bytes(const kernel_set *kernels, const step *what) {
+    return rounded_up(what->kind == STEP_LSTM ? lstm_floats(kernels, what) : 0, LINE_FLOATS) * (int64_t)sizeof(float);
+}
+
+static wk_status prepare_task(player_t *self, const engine *e, task *t, const plan *wanted) {
+    pointwise *function = &t->what.function;
+    float *slopes;
+    t->out = operand_of(e, t->what.out), t->a = operand_of(e, t->what.a);
+    t->b = operand_of(e, t->what.b), t->c = operand_of(e, t->what.c);
+    if (t->what.kind == STEP_CONVOLUTION) return pack_convolution(self, t, wanted->weights.items);
+    if (t->what.kind == STEP_LSTM) return pack_lstm(self, e->kernels, t, wanted->weights.items);
+    if (function->weight != NONE) function->numbers[0] = wanted->weights.items[function->weight];
+    t->weights = function->numbers;
+    if (function->slopes == NONE) return WK_OK;
+    if (!(slopes = player_wk_allocate(self, t->what.rows, sizeof *slopes))) return WK_OUT_OF_MEMORY;
+    t->weights = memcpy(slopes, wanted->slopes.items + function->slopes, (size_t)t->what.rows * sizeof *slopes);
+    return WK_OK;
+}
+
+wk_status player_wk_start_general(player_t *self, const plan *wanted, const kernel_set *kernels, int64_t *silence) {
+    const size_t signals = wanted->signals.count, steps = wanted->steps.count;
+    const view input = {0, 0};
+    engine *e = player_wk_allocate(self, 1, sizeof *e);
+    wk_ring *rings = player_wk_allocate(self, (int64_t)signals, sizeof *rings);
+    int64_t bytes = rounded_up((int64_t)(signals * sizeof *e->run.cursors), ALIGNMENT), own;
+    if (!e || !rings || !(e->tasks = player_wk_allocate(self, (int64_t)steps, sizeof *e->tasks))) return WK_OUT_OF_MEMORY;
+    for (size_t i = 0; i < signals; i++) bytes = place_ring(&rings[i], wanted->signals.items[i], bytes);
+    own = bytes;
+    for (size_t i = 0; i < steps; i++) bytes += own_bytes(kernels, &wanted->steps.items[i]);
+    if (bytes > MOST_STATE_BYTES) return WK_NOT_SUPPORTED;
+    if (!(e->run.cursors = player_wk_allocate(self, bytes, 1))) return WK_OUT_OF_MEMORY;
+    self->state = e->run.memory = (unsigned char *)e->run.cursors;
+    self->state_bytes = (size_t)bytes;
+    self->engine = e, self->process = process;
+    e->kernels = kernels, e->task_count = steps;
+    e->program.rings = rings, e->program.ring_count = (int32_t)signals;
+    e->run.program = &e->program, e->run.sizes = e->sizes;
+    e->input = operand_of(e, input), e->inputs = wanted->info.channels;
+    e->output = operand_of(e, wanted->output), e->outputs = wanted->info.output_channels;
+    for (size_t i = 0; i < steps; i++) {
+        e->tasks[i].what = wanted->steps.items[i];
+        e->tasks[i].own = (float *)(void *)(self->state + own);
+        own += own_bytes(kernels, &wanted->steps.items[i]);
+        WK_TRY(prepare_task(self, e, &e->tasks[i], wanted));
+    }
+
+    *silence = wanted->has_transient ? wanted->silence : 0;
+    /* The sound that follows the silence is to start on a cache line. */
+    for (size_t i = 0; i < signals; i++)
+        if (rings[i].travel) e->run.cursors[i] = (rounded_up(*silence, LINE_FLOATS) - *silence) * rings[i].frame;
+    if (!wanted->has_transient) settle(e);
+    return WK_OK;
+}
