@@ -27,7 +27,9 @@ MOST_WEIGHTS = 1 << 24  # Up to here, a float32 holds each weight's place exactl
 
 def import_outline(outline: Outline) -> Network:
     if weight_count(outline) > MOST_WEIGHTS:
-        raise UnsupportedError(f"only captures of up to {MOST_WEIGHTS:,} weights get their own code")
+        raise UnsupportedError(
+            f"only captures of up to {MOST_WEIGHTS:,} weights get their own code"
+        )
     return import_nam(Field(numbered(outline)))
 
 
@@ -80,6 +82,8 @@ def c_array(declaration: str, items: Iterable[object]) -> str:
 def _as_one_file(files: dict[str, str], target: Target) -> str:
     """A player has dozens of programs, and reading the intrinsics takes long in each file."""
     (header,) = (name for name in files if name.endswith(".h"))
-    bodies = [x.replace(f'#include "{header}"\n', "") for name, x in files.items() if name != header]
+    bodies = [
+        x.replace(f'#include "{header}"\n', "") for name, x in files.items() if name != header
+    ]
     guard = f"#if {build_condition(target)}"
     return c_file(['#include "model_program.h"', guard, files[header], *bodies, "#endif"])

@@ -82,13 +82,13 @@ class _Writer:
             case Cast(dtype) if dtype in (np.float32, np.float64):
                 return self._places(first)
             case Gather() if not isinstance(last, _Places):
-                return cast(Array, primitive.evaluate(self._places(first), last))
+                return primitive.evaluate(self._places(first), last)
             case Elementwise("where") if not isinstance(first, _Places):
                 return np.where(first, *map(self._places, operands[1:]))
         places = [self._places(x) for x in operands]
         match primitive:
             case View() | Pack() | Concat() | Overwrite() | Pad(value=0):
-                return cast(Array, primitive.evaluate(*places))
+                return primitive.evaluate(*places)
             case Elementwise("neg"):
                 return self._pointwise(Action.SUB, np.array(ZERO), *places)
             case Elementwise(function) if function in _ARITHMETIC:
