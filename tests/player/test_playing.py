@@ -17,6 +17,10 @@ WIDE_MODELS = {
     "thirteen channels": lambda: small((13, 7), gated=True),
     "long dilations": lambda: small((2,), dilations=(1, 63, 64, 700)),
     "wide lstm": lambda: nam.lstm(19, 2, sample_rate=1000),
+    "long response of two channels": lambda: nam.linear(500, in_channels=2),
+    "long response after an amp": lambda: nam.sequential(
+        small(), nam.linear(640, sample_rate=None)
+    ),
     "silent channel with a history": lambda: nam.sequential(
         nam.lstm(1, 0, out_channels=2, sample_rate=1000),
         nam.linear(9, in_channels=2, sample_rate=None),
@@ -49,6 +53,18 @@ def assert_plays(library, model, size=1.0, frames=1500, **options):
 def test_model(library, name):
     capture = assert_plays(library, (MODELS | WIDE_MODELS)[name]())
     assert capture.info.is_compiled == (name == "lstm")
+
+
+@pytest.mark.parametrize("taps", [384, 385, 513, 4097, 16385, 70_000])
+def test_impulse_response_of_any_length(library, taps):
+    model = nam.linear(taps)
+    capture, (*response, bias) = Capture(library, model), model["weights"]
+    sound = sound_for(capture, taps + 3000)
+    length = len(sound) + taps
+    want = np.fft.irfft(
+        np.fft.rfft(sound.astype(float), length) * np.fft.rfft(response, length), length
+    )
+    assert_close(in_pieces(capture, sound), np.float32(want[: len(sound)] + bias), 2e-6)
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)

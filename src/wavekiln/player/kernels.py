@@ -40,7 +40,7 @@ from wavekiln.tensor import Pattern
 BLOCK = 64  # frames
 MOST_ROWS = 6  # of a product's tile; with two vectors each, they fit 16 registers
 MOST_VECTORS = 8
-MOST_POINTWISE_VECTORS = 2
+POINTWISE_VECTORS = 2
 PLAIN_ACTIVATIONS = (
     *("Tanh", "Sigmoid", "ReLU", "Hardtanh", "SiLU", "Hardswish", "Softsign", "Fasttanh"),
 )
@@ -64,18 +64,30 @@ POINTWISE: Mapping[str, Callable[..., Traced]] = {
     "add": lambda a, b: a + b,
     "multiply": lambda a, b: a * b,
     "multiply_add": lambda a, b, c: a * b + c,
+    "multiply_subtract": lambda a, b, c: c - a * b,
     "blend": lambda a, b, c: a * b + (1 - b) * c,
-    "lstm_cell": lambda out, a, b, c: sigmoid(b) * out + sigmoid(a) * tanh(c),
-    "lstm_output": lambda a, b: sigmoid(a) * tanh(b),
 }
+# An LSTM's units are padded to whole vectors, which its kernels count in place of frames. A load
+# would have to wait for a partial store, and each frame waits for the one before it.
+LSTM_POINTWISE: Mapping[str, Callable[..., Traced]] = {
+    "cell": lambda out, a, b, c: sigmoid(b) * out + sigmoid(a) * tanh(c),
+    "output": lambda a, b: sigmoid(a) * tanh(b),
+}
+GATES = 4
 
 
 def kernel_set(target: Target, symbol: str) -> list[str]:
     """The sections of a C file that defines the target's `kernel_set` as `symbol`."""
-    products = {f"product_{rows}": _product(target, rows) for rows in range(1, MOST_ROWS + 1)}
-    pointwise = {f"pointwise_{name}": _pointwise(target, x) for name, x in POINTWISE.items()}
-    code = [x.definition("static WK_KERNEL", name) for name, x in (products | pointwise).items()]
-    fields = braced([target.lanes, braced(list(products)), braced(list(pointwise))])
+    rows = range(1, MOST_ROWS + 1)
+    products = {f"product_{x}": _product(_product_tiling(target, x)) for x in rows}
+    wide, single = Tiling(target.lanes, 1, POINTWISE_VECTORS), Tiling(target.lanes, 1)
+    pointwise = {f"pointwise_{name}": _pointwise(wide, x) for name, x in POINTWISE.items()}
+    gates = Tiling(target.lanes, 1, GATES, chains=target.registers // (2 * GATES))
+    lstm = {"lstm_gates": _product(gates, GATES * target.lanes)}
+    lstm |= {f"lstm_{n}": _pointwise(single, x, target.lanes) for n, x in LSTM_POINTWISE.items()}
+    functions = products | pointwise | lstm
+    code = [x.definition("static WK_KERNEL", name) for name, x in functions.items()]
+    fields = braced([target.lanes, braced(list(products)), braced(list(pointwise)), *lstm])
     definition = f"WK_PRIVATE const kernel_set {symbol} = {fields};"
     return [prelude(target, "\n".join(code)), *code, definition]
 
@@ -104,40 +116,43 @@ class _Arguments:
         return Function(pointers, frozenset([kernel.store.buffer]), sizes, kernel_loops(kernel))
 
 
-def _product(target: Target, rows: int) -> Function:
+def _product_tiling(target: Target, rows: int) -> Tiling:
+    """The sums, one row of the signal and one weight must fit the registers."""
+    vectors = min(MOST_VECTORS, BLOCK // target.lanes)
+    while vectors * (rows + (rows > 1)) >= target.registers:
+        vectors //= 2
+    chains = 2 if rows == 1 and vectors < MOST_VECTORS else 1
+    return Tiling(target.lanes, 1, vectors, row_axis=0, rows=rows, chains=chains)
+
+
+def _product(tiling: Tiling, unit: int = 1) -> Function:
+    """The argument `frames` counts in `unit`s."""
     given = _Arguments(
         "out addend bias weights x",
         "frames taps inputs out_pitch addend_pitch weights_pitch x_pitch dilation",
     )
-    dims, summed = (rows, given["frames"]), (given["taps"], given["inputs"])
+    dims, summed = (tiling.rows, given["frames"] * unit), (given["taps"], given["inputs"])
     pitch = given["weights_pitch"]
     weights = given.access("weights", dims + summed, [1, 0, given["inputs"] * pitch, pitch])
     x = given.access("x", dims + summed, [0, 1, given["dilation"], given["x_pitch"]])
     term, bias = Product("mul", (weights, x), FLOAT32), given.access("bias", dims, [1, 0])
     total = Reduction("add", summed, term, bias, len(dims))
     value = Apply("add", (total, given.rows("addend", dims)), FLOAT32)
-
-    # The sums, one row of the signal and one weight must fit the registers.
-    vectors = min(MOST_VECTORS, BLOCK // target.lanes)
-    while vectors * (rows + (rows > 1)) >= target.registers:
-        vectors //= 2
-    chains = 2 if rows * vectors < MOST_VECTORS and rows == 1 else 1
-    tiling = Tiling(target.lanes, 1, vectors, row_axis=0, rows=rows, chains=chains)
     return given.function(Kernel(given.rows("out", dims), value, tiling=tiling))
 
 
-def _pointwise(target: Target, function: Callable[..., Traced]) -> Function:
+def _pointwise(tiling: Tiling, function: Callable[..., Traced], unit: int = 1) -> Function:
     signals = ("out", "a", "b", "c")
     given = _Arguments(
         "out a b c numbers", "rows frames out_pitch a_pitch b_pitch c_pitch numbers_pitch"
     )
-    dims, names = (given["rows"], given["frames"]), list(inspect.signature(function).parameters)
+    dims = (given["rows"], given["frames"] * unit)
+    names = list(inspect.signature(function).parameters)
     operands = {name: given.rows(name, dims) for name in signals}
     for place, name in enumerate(name for name in names if name not in signals):
         operands[name] = given.access("numbers", dims, [given["numbers_pitch"], 0], place)
     graph = import_function(function, [np.float32(0)] * len(names), Request()).graph
     leaves = {value: operands[name] for value, name in zip(graph.inputs, names, strict=True)}
-    tiling = Tiling(target.lanes, 1, MOST_POINTWISE_VECTORS if target.lanes > 1 else 1)
     return given.function(Kernel(operands["out"], _formula(graph.outputs[0], leaves), (), tiling))
 
 

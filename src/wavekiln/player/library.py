@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from wavekiln.audio.levels import MOST_DECIBELS
 from wavekiln.bundle.folder import cmake_lists
 from wavekiln.bundle.naming import NEUTRAL_NAME, check_name, renamed
 from wavekiln.bundle.ownership import CMAKE_LISTS, PLAYER_KEY, write_with_manifest
@@ -136,10 +135,11 @@ def _constants_header() -> str:
         "UNKNOWN_RATE": f"({UNKNOWN_RATE})",
         "OLDEST_MINOR_VERSION": OLDEST_VERSION[1],
         "NEWEST_MINOR_VERSION": NEWEST_VERSION[1],
-        "MOST_DECIBELS": MOST_DECIBELS,
+        "MOST_DECIBELS": limits.MOST_DECIBELS,
         "DEFAULT_SLOPE": DEFAULT_SLOPE,
         "BLOCK": kernels.BLOCK,
         "MOST_ROWS": kernels.MOST_ROWS,
+        "GATES": kernels.GATES,
         "PLAIN_ACTIVATIONS": ", ".join(map(syntax.string, kernels.PLAIN_ACTIVATIONS)),
         "PLAIN_ACTIVATION_COUNT": len(kernels.PLAIN_ACTIVATIONS),
     }
@@ -179,8 +179,10 @@ def _tables(outlines: Sequence[tuple[str, Outline]], targets: Sequence[Target]) 
         rows += [guard, f"    {row},", "#endif"]
     yield "\n".join(["const target player_wk_targets[] = {", *rows, "    {0, 0, 0, 0}", "};"])
 
-    root = "double player_wk_square_root(double x) { return f64_sqrt(x); }"
-    yield from (prelude(TARGETS["portable"], root), root)
+    maths = "\n".join(
+        f"double player_wk_{name}(double x) {{ return f64_{name}(x); }}" for name in ("sqrt", "cos")
+    )
+    yield from (prelude(TARGETS["portable"], maths), maths)
 
 
 def _with_name(sources: Mapping[str, str], name: str) -> dict[str, str]:

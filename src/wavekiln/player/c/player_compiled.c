@@ -30,7 +30,7 @@ static void act(const workbench *bench, int32_t action, int32_t to, int32_t a, i
     case RECIPE_SUB: values[to] = values[a] - values[b]; return;
     case RECIPE_MUL: values[to] = values[a] * values[b]; return;
     case RECIPE_DIV: values[to] = values[a] / values[b]; return;
-    case RECIPE_SQRT: values[to] = player_wk_square_root(values[a]); return;
+    case RECIPE_SQRT: values[to] = player_wk_sqrt(values[a]); return;
     case RECIPE_ADD_PRODUCT: values[to] += values[a] * values[b]; return;
     case RECIPE_STORE: word.number = (float)values[a]; break;
     default: word.bits = (uint32_t)values[a];

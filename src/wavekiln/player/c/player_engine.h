@@ -24,7 +24,19 @@ typedef struct {
     int32_t lanes;
     product_kernel *products[MOST_ROWS]; /* for one row, two rows, and so on */
     pointwise_kernel *pointwise[KERNEL_COUNT];
+    /* For these, `frames` is the count of vectors in one gate. */
+    product_kernel *lstm_gates;
+    pointwise_kernel *lstm_cell, *lstm_output;
 } kernel_set;
+
+/* The rows of a product's next tile. The last two share what is left, so that neither is thin. */
+static inline ptrdiff_t tile_rows(ptrdiff_t left) {
+    return left <= MOST_ROWS ? left : left <= 2 * MOST_ROWS ? (left + 1) / 2 : MOST_ROWS;
+}
+
+/* A row of silence. It also stands in for any operand that a kernel does not read. */
+WK_PRIVATE extern const float player_wk_zeros[BLOCK + LINE_FLOATS];
+#define zeros player_wk_zeros
 
 /* ---- Compiled architectures ---- */
 
@@ -53,7 +65,9 @@ typedef struct {
 WK_PRIVATE extern const outline player_wk_outlines[];
 WK_PRIVATE extern const target player_wk_targets[];
 
-WK_PRIVATE double player_wk_square_root(double x);
+/* These spare the host a maths library. */
+WK_PRIVATE double player_wk_sqrt(double x);
+WK_PRIVATE double player_wk_cos(double x);
 
 /* ---- An open capture ---- */
 
@@ -70,6 +84,21 @@ struct player_wk_capture {
 /* Zeros on a cache line, with a spare line after them, which last until the capture is closed.
  * The result is null if there is no memory. */
 WK_PRIVATE void *player_wk_allocate(player_t *self, int64_t count, size_t item_bytes);
+
+/* ---- Long impulse responses ---- */
+
+typedef struct filter filter;
+
+/* The floats of state that a response needs, or zero if it is short enough for a plain sum. */
+WK_PRIVATE int64_t player_wk_filter_floats(int64_t taps);
+/* `response` has its newest tap first. Its partitions will line up with the frame after `lead`.
+ * The result is null if there is no memory. */
+WK_PRIVATE const filter *player_wk_new_filter(player_t *self, const kernel_set *kernels, const float *response,
+                                              int64_t taps, float bias, float *state, int64_t lead);
+/* The signal's past must lie before `x`. */
+WK_PRIVATE void player_wk_run_filter(const filter *f, float *out, const float *x, ptrdiff_t frames);
+
+/* ---- Starting ---- */
 
 /* These give the capture its engine and its state, and tell how much silence it has yet to play.
  * The first leaves it without an engine if no compiled code suits. */

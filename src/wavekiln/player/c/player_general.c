@@ -5,11 +5,7 @@
  */
 #include "player_engine.h"
 
-enum {
-    MOST_STATE_BYTES = 1 << 30,
-    LEAST_TRAVEL = 4 * BLOCK,
-    GATES = 4
-};
+enum { MOST_STATE_BYTES = 1 << 30, LEAST_TRAVEL = 4 * BLOCK };
 
 /* Rows whose place moves on with a cursor. */
 typedef struct {
@@ -22,6 +18,7 @@ typedef struct {
     step what;
     operand out, a, b, c;
     const float *weights, *bias;
+    const filter *long_filter;
     float *own; /* its part of the state */
 } task;
 
@@ -37,24 +34,18 @@ typedef struct {
     int64_t sizes[1];
 } engine;
 
-static const float zeros[BLOCK + LINE_FLOATS];
+const float zeros[BLOCK + LINE_FLOATS] = {0};
 static const int64_t no_cursor;
 
 static float *now(operand x) { return (float *)(void *)((unsigned char *)x.start + *x.cursor); }
 
 /* ---- Convolutions ---- */
 
-/* The rows of the next tile, if the tiles are to be few and even. */
-static ptrdiff_t tile_rows(ptrdiff_t left) {
-    const ptrdiff_t tiles = (left + MOST_ROWS - 1) / MOST_ROWS;
-    return tiles == 1 ? left : tiles == 2 ? (left + 1) / 2 : MOST_ROWS;
-}
-
 static float scale_of(const convolution *conv, const float *file, int64_t row) {
     const float *norm;
     if (conv->batch_norm == NONE) return 1;
     norm = file + conv->batch_norm;
-    return norm[2 * conv->outputs + row] / (float)player_wk_square_root(norm[conv->outputs + row] + norm[4 * conv->outputs]);
+    return norm[2 * conv->outputs + row] / (float)player_wk_sqrt(norm[conv->outputs + row] + norm[4 * conv->outputs]);
 }
 
 /* Each tile of rows becomes [tap][input][row], and takes in any normalisation. */
@@ -74,7 +65,7 @@ static wk_status pack_convolution(player_t *self, task *t, const float *file) {
             for (int64_t input = 0; input < inputs; input++)
                 for (int64_t tap = 0; tap < conv->taps; tap++)
                     packed[(tap * inputs + input) * rows + row - first] =
-                        scale * stored[input * conv->taps + (conv->is_newest_first ? conv->taps - 1 - tap : tap)];
+                        scale * stored[input * conv->taps + (conv->is_response ? conv->taps - 1 - tap : tap)];
         }
     }
     return WK_OK;
@@ -99,10 +90,10 @@ static void convolve(const kernel_set *kernels, const task *t, ptrdiff_t frames)
     }
 }
 
-/* ---- LSTM layers. Their state is the cell, the last output, and a block's gates and outputs. ---- */
+/* ---- LSTM layers. Their state is the cell, the last output, and a few frames' outputs and gates. ---- */
 
 static ptrdiff_t padded_units(const kernel_set *kernels, const step *layer) { return (ptrdiff_t)rounded_up(layer->rows, kernels->lanes); }
-static int64_t lstm_floats(const kernel_set *kernels, const step *layer) { return padded_units(kernels, layer) * (2 + (GATES + 1) * BLOCK); }
+static int64_t lstm_floats(const kernel_set *kernels, const step *layer) { return padded_units(kernels, layer) * (2 + (GATES + 1) * MOST_ROWS); }
 
 /* The matrix becomes [input][gate][unit], and the bias follows as its last row. */
 static wk_status pack_lstm(player_t *self, const kernel_set *kernels, task *t, const float *file) {
@@ -120,30 +111,38 @@ static wk_status pack_lstm(player_t *self, const kernel_set *kernels, task *t, c
     return WK_OK;
 }
 
+/* It takes one tile of frames at a time, so that their gates stay in the cache beside the matrix. */
 static void recur(const kernel_set *kernels, const task *t, ptrdiff_t frames) {
     const ptrdiff_t units = t->what.rows, padded = padded_units(kernels, &t->what), width = GATES * padded;
-    const ptrdiff_t inputs = (ptrdiff_t)t->what.conv.inputs;
-    float *const cell = t->own, *const hidden = cell + padded, *const all_gates = hidden + (1 + BLOCK) * padded, *const out = now(t->out);
-    /* Here the signal stands in for the kernel's weights, and the matrix for its signal. */
-    for (ptrdiff_t first = 0, rows; first < frames; first += rows)
-        kernels->products[(rows = tile_rows(frames - first)) - 1](all_gates + first * width, t->bias, zeros, now(t->a) + first, t->weights,
-                                                                  width, 1, inputs, width, 0, t->a.pitch, width, 0);
-    for (ptrdiff_t frame = 0; frame < frames; frame++) {
-        float *const gates = all_gates + frame * width, *const last = hidden + frame * padded;
-        kernels->products[0](gates, gates, zeros, last, t->weights + inputs * width, width, 1, units, 0, 0, 1, width, 0);
-        kernels->pointwise[KERNEL_LSTM_CELL](cell, gates, gates + padded, gates + 2 * padded, zeros, 1, padded, 0, 0, 0, 0, 0);
-        kernels->pointwise[KERNEL_LSTM_OUTPUT](last + padded, gates + 3 * padded, cell, zeros, zeros, 1, padded, 0, 0, 0, 0, 0);
-        for (ptrdiff_t unit = 0; frame && unit < units; unit++) out[unit * t->out.pitch + frame - 1] = last[unit];
+    const ptrdiff_t inputs = (ptrdiff_t)t->what.conv.inputs, vectors = padded / kernels->lanes, pitch = t->out.pitch;
+    float *const cell = t->own, *const hidden = cell + padded, *const all_gates = hidden + (1 + MOST_ROWS) * padded;
+    const float *last = hidden;
+    for (ptrdiff_t first = 0, rows; first < frames; first += rows) {
+        /* In both products the signal stands in for the kernel's weights, and the matrix for its signal. */
+        rows = tile_rows(frames - first);
+        kernels->products[rows - 1](all_gates, t->bias, zeros, now(t->a) + first, t->weights, width, 1, inputs, width, 0, t->a.pitch, width, 0);
+        for (ptrdiff_t frame = 0; frame < rows; frame++) {
+            float *const gates = all_gates + frame * width, *const next = hidden + (1 + frame) * padded;
+            kernels->lstm_gates(gates, gates, zeros, last, t->weights + inputs * width, vectors, 1, units, 0, 0, 1, width, 0);
+            kernels->lstm_cell(cell, gates, gates + padded, gates + 2 * padded, zeros, 1, vectors, 0, 0, 0, 0, 0);
+            kernels->lstm_output(next, gates + 3 * padded, cell, zeros, zeros, 1, vectors, 0, 0, 0, 0, 0);
+            last = next;
+        }
+        for (ptrdiff_t frame = 0; frame < rows; frame++) {
+            const float *const result = hidden + (1 + frame) * padded;
+            float *const out = now(t->out) + first + frame;
+            for (ptrdiff_t unit = 0; unit < units; unit++) out[unit * pitch] = result[unit];
+        }
     }
-    memcpy(hidden, hidden + frames * padded, (size_t)padded * sizeof *hidden);
-    for (ptrdiff_t unit = 0; unit < units; unit++) out[unit * t->out.pitch + frames - 1] = hidden[unit];
+    memcpy(hidden, last, (size_t)padded * sizeof *hidden);
 }
 
 /* ---- Running ---- */
 
 static void run_task(const kernel_set *kernels, const task *t, ptrdiff_t frames) {
     const pointwise *function = &t->what.function;
-    if (t->what.kind == STEP_CONVOLUTION) convolve(kernels, t, frames);
+    if (t->long_filter) player_wk_run_filter(t->long_filter, now(t->out), now(t->a), frames);
+    else if (t->what.kind == STEP_CONVOLUTION) convolve(kernels, t, frames);
     else if (t->what.kind == STEP_LSTM) recur(kernels, t, frames);
     else kernels->pointwise[function->kernel](now(t->out), now(t->a), now(t->b), now(t->c), t->weights, t->what.rows, frames,
                                               t->out.pitch, t->a.pitch, t->b.pitch, t->c.pitch, function->slopes != NONE);
@@ -210,8 +209,10 @@ static operand operand_of(const engine *e, view x) {
     return result;
 }
 
+static int64_t filter_floats(const step *what) { return what->conv.is_response ? player_wk_filter_floats(what->conv.taps) : 0; }
+
 static int64_t own_bytes(const kernel_set *kernels, const step *what) {
-    return rounded_up(what->kind == STEP_LSTM ? lstm_floats(kernels, what) : 0, LINE_FLOATS) * (int64_t)sizeof(float);
+    return rounded_up(what->kind == STEP_LSTM ? lstm_floats(kernels, what) : filter_floats(what), LINE_FLOATS) * (int64_t)sizeof(float);
 }
 
 static wk_status prepare_task(player_t *self, const engine *e, task *t, const plan *wanted) {
@@ -219,6 +220,13 @@ static wk_status prepare_task(player_t *self, const engine *e, task *t, const pl
     float *slopes;
     t->out = operand_of(e, t->what.out), t->a = operand_of(e, t->what.a);
     t->b = operand_of(e, t->what.b), t->c = operand_of(e, t->what.c);
+    if (filter_floats(&t->what)) {
+        const convolution *conv = &t->what.conv;
+        const float *file = wanted->weights.items;
+        t->long_filter = player_wk_new_filter(self, e->kernels, file + conv->weights, conv->taps, conv->bias == NONE ? 0 : file[conv->bias],
+                                              t->own, wanted->has_transient ? wanted->silence : 1);
+        return t->long_filter ? WK_OK : WK_OUT_OF_MEMORY;
+    }
     if (t->what.kind == STEP_CONVOLUTION) return pack_convolution(self, t, wanted->weights.items);
     if (t->what.kind == STEP_LSTM) return pack_lstm(self, e->kernels, t, wanted->weights.items);
     if (function->weight != NONE) function->numbers[0] = wanted->weights.items[function->weight];

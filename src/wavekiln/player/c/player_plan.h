@@ -25,7 +25,7 @@ typedef struct {
     int64_t inputs, outputs, taps, dilation, groups;
     int64_t stored_inputs; /* of one group in the file, where slimming has dropped none */
     int64_t weights, bias, batch_norm;
-    int64_t is_newest_first;
+    int64_t is_response; /* It then has one channel, and its newest tap is first. */
 } convolution;
 
 /* One of the pointwise kernels. */

@@ -93,14 +93,22 @@ static ports read_linear(builder *b, field config, view x) {
     const int64_t sharers = inputs == outputs ? inputs : 1, length = frames(taps);
     ports model = {inputs, outputs, length - 1, 0, no_view};
     convolution responses;
+    view term;
     if (inputs != outputs && wk_least(inputs, outputs) > 1)
         complain(config, WK_DAMAGED_WEIGHTS, "has %ld channels in and %ld out, but Linear needs equal counts, or one channel "
                  "on either side", (long)inputs, (long)outputs);
     responses = read_conv(b, inputs / sharers, outputs / sharers, length, 1, NULL, boolean(member(config, "bias")));
-    responses.is_newest_first = 1;
     check_limit(taps, "needs", model.lookback * inputs, "numbers of history", LIMIT_HISTORY);
     model.output = new_signal(b, outputs);
-    for (int64_t row = 0; row < sharers; row++) convolve(b, responses, from_row(model.output, row), from_row(x, row), no_view);
+    term = new_signal(b, 1);
+    for (int64_t row = 0; row < wk_most(inputs, outputs); row++) {
+        const int64_t own = sharers > 1 ? 0 : row;
+        const int is_added = row >= outputs;
+        convolution one = {1, 1, length, 1, 1, 1, responses.weights + own * length, NONE, NONE, 1};
+        if (responses.bias != NONE && !is_added) one.bias = responses.bias + own;
+        convolve(b, one, is_added ? term : from_row(model.output, row), from_row(x, row % inputs), no_view);
+        if (is_added) combine(b, KERNEL_ADD, 1, model.output, model.output, term, no_view);
+    }
     return model;
 }
 
