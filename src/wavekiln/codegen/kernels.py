@@ -316,8 +316,10 @@ class _KernelWriter:
         if self.tiling.quad_axis is not None and part.product:
             updated = self.elements.with_quads(partial.value, *part.product.factors, point)
         else:
-            term = self.elements.value(part.body, point, kind.is_vector)
-            updated = apply(part.function, kind, partial.value, term)
+            updated = partial.value
+            for term in part.terms:
+                term_value = self.elements.value(term, point, kind.is_vector)
+                updated = apply(part.function, kind, updated, term_value)
         if self.is_horizontal and point.lanes:
             in_use = call("v_first", TRUTH._replace(is_vector=True), point.lanes)
             updated = apply("where", kind, in_use, updated, partial.value)

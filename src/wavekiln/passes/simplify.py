@@ -9,6 +9,7 @@ from wavekiln.ir.graph import ancestors
 from wavekiln.ir.rewrite import inline, map_regions, replay, rewrite
 from wavekiln.primitives import (
     Branch,
+    Cast,
     Concat,
     Elementwise,
     Overwrite,
@@ -24,6 +25,7 @@ from wavekiln.symbolic import Dim, is_at_least
 
 # Larger constants stay expressions, which may be views of something small.
 LARGEST_FOLDED = 64
+LONGEST_DEQUANTISATION = 6  # steps after the cast
 NEUTRAL_OPERANDS = {"add": 0, "sub": 0, "mul": 1, "div": 1}
 
 Operands: TypeAlias = tuple[Value, ...]
@@ -64,6 +66,8 @@ class _Simplifier:
         size, is_leaf = value.type.size, isinstance(value.primitive, Constant)
         if is_leaf or value.node.depends & ~Depends.SIZES or not is_at_least(LARGEST_FOLDED, size):
             return value
+        if _is_widened_matrix(value):
+            return value
         array = known_value(value)
         return value if array is None or array.dtype == object else self.make(Constant(array))
 
@@ -73,6 +77,17 @@ class _Simplifier:
         results = inline(scan.body, [*carries, *frames, *invariants], self.build)
         stacks = [self.make(Reshape((1, *x.shape)), x) for x in results[scan.carries :]]
         return [*results[: scan.carries], *stacks]
+
+
+def _is_widened_matrix(value: Value) -> bool:
+    """Quantised weights keep their form, however few they are, so that their layer takes bytes."""
+    for _ in range(LONGEST_DEQUANTISATION):
+        if not isinstance(value.primitive, View | Elementwise):
+            break
+        value = value.node.inputs[0]
+    if not isinstance(value.primitive, Cast) or sum(dim != 1 for dim in value.shape) < 2:
+        return False
+    return value.node.inputs[0].dtype.name in ("int8", "uint8")
 
 
 def _runs_once(scan: Scan) -> bool:

@@ -113,3 +113,31 @@ class WideningContract(Contract):
 
     def evaluate(self, *inputs: Array) -> Array:
         return super().evaluate(*(array.astype(self.dtype) for array in inputs))
+
+
+@dataclass(frozen=True)
+class UnpackingContract(Contract):
+    """A contraction of float32 data with weights that are `(code - zero) * scale`.
+
+    It takes the data, bytes that hold the codes, the scales and the zeros. The last three share
+    the right labels. The data have a first axis more, with a place for each code in a byte, from
+    the lowest bits up. That axis is summed too.
+    """
+
+    def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        data, packed, *parameters = inputs
+        self.expect(data.shape[0] in (1, 2, 4) and packed.dtype == np.uint8, "needs bytes", *inputs)
+        for parameter in parameters:
+            self.extents(data.shape[1:], parameter.shape)
+        return super().infer(*(TensorType(data.dtype, x) for x in (data.shape[1:], packed.shape)))
+
+    def evaluate(self, *inputs: Array) -> Array:
+        data, packed, scales, zeros = inputs
+        bits, results = 8 // len(data), []
+        for place, part in enumerate(data):
+            codes = (packed >> place * bits & 2**bits - 1).astype(part.dtype)
+            results.append(super().evaluate(part, (codes - zeros) * scales))
+        return np.asarray(sum(results), data.dtype)
+
+    def carry_axis(self, operand: int, axis: int) -> int | None:
+        return super().carry_axis(0, axis - 1) if axis and not operand else None

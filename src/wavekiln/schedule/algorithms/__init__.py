@@ -7,9 +7,11 @@ from functools import partial
 
 from wavekiln.ir import Graph
 from wavekiln.primitives import History
+from wavekiln.schedule.algorithms.byte_histories import with_byte_histories
 from wavekiln.schedule.algorithms.byte_products import match_byte_product, match_second_offset
 from wavekiln.schedule.algorithms.linear_chains import match_linear_chain
 from wavekiln.schedule.algorithms.matching import replace_matches
+from wavekiln.schedule.algorithms.packed_products import match_packed_product
 from wavekiln.schedule.algorithms.reciprocals import match_division
 from wavekiln.schedule.algorithms.requantisation import match_requantisation
 from wavekiln.schedule.algorithms.winograd import match_convolution
@@ -18,7 +20,9 @@ from wavekiln.schedule.settings import Settings
 
 
 def choose_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Graph:
+    graph = with_byte_histories(graph, machine)
     graph = replace_matches(graph, partial(match_byte_product, machine=machine))
+    graph = replace_matches(graph, match_packed_product)
     graph = replace_matches(graph, match_second_offset)
     graph = replace_matches(graph, match_requantisation)
     # The next two make new weights, which have no zero blocks, depend on the inputs' shapes and

@@ -7,7 +7,7 @@ The first sum is the kernel, and the second is known in advance. The scales come
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -16,7 +16,7 @@ from wavekiln.ir import DType, Graph, Node, Value
 from wavekiln.operators.reductions import reduce
 from wavekiln.operators.shapes import concatenate
 from wavekiln.operators.traced import Traced, apply, constant
-from wavekiln.primitives import Cast, Elementwise, Pad, View
+from wavekiln.primitives import Elementwise, Pad, View
 from wavekiln.primitives.known import known_value
 from wavekiln.primitives.reduction import WideningContract
 from wavekiln.schedule.algorithms.matching import (
@@ -26,8 +26,9 @@ from wavekiln.schedule.algorithms.matching import (
     WeightProduct,
     is_private,
 )
+from wavekiln.schedule.algorithms.quantised import Quantised
 from wavekiln.schedule.machine import Machine
-from wavekiln.schedule.program.formulas import BYTES, FLOAT32, INT32
+from wavekiln.schedule.program.formulas import FLOAT32, INT32
 from wavekiln.symbolic import product, with_dim
 from wavekiln.tensor import Pattern
 
@@ -35,54 +36,19 @@ from wavekiln.tensor import Pattern
 MOST_TERMS = {FLOAT32: 2**24 // 256**2, INT32: 2**31 // 256**2}
 
 
-@dataclass(frozen=True)
-class _Quantised:
-    """`(codes - zero) * scale`, then views and padding with zeros."""
-
-    codes: Value
-    zero: Value | None
-    scale: Value | None
-    steps: tuple[View | Pad, ...]
-
-    @staticmethod
-    def of(value: Value) -> _Quantised | None:
-        steps: list[View | Pad] = []
-        while isinstance(step := value.primitive, View | Pad):
-            if isinstance(step, Pad) and step.value != 0:
-                return None
-            steps.insert(0, step)
-            (value,) = value.node.inputs
-        shape, zero, scale = value.shape, None, None
-        if value.primitive == Elementwise("mul") and value.dtype == FLOAT32:
-            value, scale = value.node.inputs
-        if value.primitive == Elementwise("sub"):
-            value, zero = value.node.inputs
-        if not isinstance(value.primitive, Cast) or value.shape != shape:
-            return None
-        (codes,) = value.node.inputs
-        if codes.dtype not in BYTES or (zero and not _is_code(zero, codes.dtype)):
-            return None
-        return _Quantised(codes, zero, scale, tuple(steps))
-
-    @property
-    def parameters(self) -> list[Value]:
-        return [value for value in (self.zero, self.scale) if value]
-
-
-def _is_code(value: Value, dtype: DType) -> bool:
-    if not value.node.depends and (array := known_value(value)) is not None:
-        return bool(np.isin(array, np.arange(256).astype(dtype)).all())
-    while isinstance(value.primitive, View):
-        (value,) = value.node.inputs
-    return isinstance(value.primitive, Cast) and value.node.inputs[0].dtype == dtype
-
-
 def match_byte_product(node: Node, graph: Graph, machine: Machine) -> Replacement | None:
     layer = WeightProduct.of(node)
-    if not layer or layer.data.dtype not in (FLOAT32, INT32):
+    data = layer and Quantised.of(layer.data)
+    return byte_product(layer, data, graph, machine) if layer and data else None
+
+
+def byte_product(
+    layer: WeightProduct, data: Quantised, graph: Graph, machine: Machine
+) -> Replacement | None:
+    weights = Quantised.of(layer.weights) if layer.data.dtype in (FLOAT32, INT32) else None
+    if not weights or any(value.type.size != 1 for value in data.parameters):
         return None
-    data, weights = _Quantised.of(layer.data), _Quantised.of(layer.weights)
-    if not data or not weights or any(value.type.size != 1 for value in data.parameters):
+    if not (data.is_zero_a_code and weights.is_zero_a_code):
         return None
     # A model of integers alone must run on a chip without a floating-point unit.
     has_floats = any(x.dtype.kind == "f" for other in graph.nodes for x in other.outputs)
@@ -108,8 +74,8 @@ class _ByteProduct:
     def __init__(
         self,
         layer: WeightProduct,
-        data: _Quantised,
-        weights: _Quantised,
+        data: Quantised,
+        weights: Quantised,
         byte: DType,
         has_floats: bool,
     ) -> None:
@@ -166,7 +132,7 @@ class _ByteProduct:
         sums = self.sums(wide, self.layer.data_labels).astype(INT32)
         return total - self.per_output(weight_zero) * (sums - zero * self.terms)
 
-    def codes(self, side: _Quantised, new: Counterpart, dtype: DType) -> tuple[Traced, Traced]:
+    def codes(self, side: Quantised, new: Counterpart, dtype: DType) -> tuple[Traced, Traced]:
         """The operand in bytes of `dtype`, and the zero point that goes with those."""
         codes, shift = new(side.codes), np.iinfo(dtype).min - np.iinfo(side.codes.dtype).min
         zero = (new(side.zero).astype(INT32) if side.zero else constant(0, INT32)) + shift

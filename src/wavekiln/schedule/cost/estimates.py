@@ -89,9 +89,12 @@ def _units(kernel: Kernel, profile: Profile, machine: Machine) -> Iterator[_Unit
         registers = machine.registers if is_float else machine.scalar_registers
         yield from (_Unit(Tiling(1, axis), registers) for axis in (*free, None))
         return
+    # A packed byte gives two weights or more, which stay in registers for all rows.
+    unpacked = 1 + any(work.unpacking for work in profile.works)
     for axis in free:
         if has_vectors and is_vectorizable(kernel.value, axis):
-            yield _Unit(Tiling(lanes, axis), machine.registers + machine.has_scalar_operands)
+            registers = machine.registers + machine.has_scalar_operands
+            yield _Unit(Tiling(lanes, axis), registers, unpacked)
     if len({part.extents for part in sums}) == 1 and all(p.dtype == FLOAT32 for p in sums):
         reduced = range(rank, rank + len(sums[0].extents))
         for axis in reduced[any(part.span for part in sums) :]:
@@ -254,6 +257,8 @@ class _Tile:
             widening = 2 * (halves - 1) * sum(map(self.moves, work.sites))
         elif work.extents and all(site.itemsize == 1 for site in work.sites):
             operations += machine.byte_product_operations - 1
+        if work.unpacking:
+            widening += work.unpacking * max(self.moves(x) for x in work.sites if x.is_weight)
         operations = operations * rows * self.vectors + widening
         moves = sum(
             self.moves(x) * (machine.vector_move if axis in x.axes else 1) for x in work.sites

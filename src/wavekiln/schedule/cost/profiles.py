@@ -37,6 +37,7 @@ class Work:
     extents: tuple[int, ...]
     operations: int
     sites: tuple[Site, ...]
+    unpacking: int = 0  # operations on weights alone, which all that use those weights share
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,11 @@ def sites(kernel: Kernel) -> list[Access]:
 
 def profile_of(kernel: Kernel, machine: Machine) -> Profile:
     sums, costs = reductions(kernel.value), dict(machine.function_costs)
-    counts: list[tuple[Shape, int]] = [((), _operations(kernel.value, costs))]
-    counts += [(_usual_extents(part), max(_operations(part.body, costs), 1)) for part in sums]
+    counts: list[tuple[Shape, int, int]] = [((), _operations(kernel.value, costs), 0)]
+    for part in sums:
+        unpacking = _unpacking(part)
+        operations = len(part.terms) if unpacking else max(_operations(part.body, costs), 1)
+        counts.append((_usual_extents(part), operations, unpacking))
     works = tuple(
         Work(
             tuple(max(typical(x), 1) for x in extents),
@@ -64,8 +68,11 @@ def profile_of(kernel: Kernel, machine: Machine) -> Profile:
             tuple(
                 Site(x.axes, x.dtype.itemsize, bool(x.buffer and x.buffer.weight)) for x in group
             ),
+            unpacking,
         )
-        for (extents, operations), group in zip(counts, _access_groups(kernel), strict=True)
+        for (extents, operations, unpacking), group in zip(
+            counts, _access_groups(kernel), strict=True
+        )
     )
     return Profile(
         tuple(max(typical(dim), 1) for dim in kernel.dims),
@@ -90,6 +97,18 @@ def _operations(formula: Formula, costs: Mapping[str, int]) -> int:
         for step in steps
         if not (step.function == "cast" and isinstance(step.operands[0], Access))
     )
+
+
+def _unpacking(part: Reduction) -> int:
+    """Only packed weights are computed in a kernel: by a shift, a cast and two multiply-adds."""
+    factors = [term.children[-1] for term in part.terms if isinstance(term, Apply)]
+    is_packed = bool(factors) and all(
+        isinstance(x, Apply)
+        and x.function == "add"
+        and all(read.buffer and read.buffer.weight for read in accesses(x))
+        for x in factors
+    )
+    return (4 * len(factors) - 2) * is_packed
 
 
 def _usual_extents(part: Reduction) -> Shape:

@@ -1,21 +1,23 @@
 """The formula or the steps for each primitive that has no region."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import singledispatch
+from functools import partial, singledispatch
 from typing import cast
 
 import numpy as np
 
 from wavekiln import primitives
-from wavekiln.ir import Node, Primitive
-from wavekiln.primitives.reduction import WideningContract, identity
+from wavekiln.ir import DType, Node, Primitive
+from wavekiln.primitives.reduction import UnpackingContract, WideningContract, identity
 from wavekiln.schedule.lower.builder import Lazy, StepBuilder
 from wavekiln.schedule.program.buffers import Buffer, Role, Ties
 from wavekiln.schedule.program.formulas import (
     BOOL,
     COSTLY_FUNCTIONS,
     FLOAT32,
+    INT32,
     INT64,
     LANE_INTEGERS,
     Access,
@@ -145,17 +147,52 @@ def _contract(contract: primitives.Contract, builder: StepBuilder, operands: lis
     extents = contract.extents(left.shape, right.shape)
     dtype = contract.dtype if isinstance(contract, WideningContract) else left.dtype
 
-    def spread(tensor: Lazy, labels: tuple[int, ...]) -> Formula:
-        def view(pattern: Pattern) -> Pattern:
-            pairs = list(zip(labels, pattern.strides, strict=True))
-            strides = (sum(stride for own, stride in pairs if own == label) for label in extents)
-            return Pattern(extents.values(), strides, pattern.offset)
-
-        formula = tensor.viewed(view).formula
-        return formula if formula.dtype == dtype else Apply("cast", (formula,), dtype)
-
-    body = Apply("mul", (spread(left, contract.left), spread(right, contract.right)), dtype)
+    sides = ((left, contract.left), (right, contract.right))
+    body = Apply("mul", tuple(_spread(*side, extents, dtype) for side in sides), dtype)
     return _reduced("add", Lazy(body, tuple(extents.values())), len(contract.result))
+
+
+@lower_primitive.register
+def _unpacking(contract: UnpackingContract, builder: StepBuilder, operands: list[Lazy]) -> Lazy:
+    data, packed, scales, zeros = (builder.computed(operand) for operand in operands)
+    extents, count = contract.extents(data.shape[1:], packed.shape), cast(int, data.shape[0])
+    bits = 8 // count
+
+    def real(function: str, *operands: Formula) -> Formula:
+        return Apply(function, operands, FLOAT32)
+
+    byte = _spread(packed, contract.right, extents, INT32)
+    scale, zero = (_spread(x, contract.right, extents, FLOAT32) for x in (scales, zeros))
+    offset = real("neg", real("mul", zero, scale))
+    shifts = (Literal.of(place * bits, INT32) for place in range(1, count))
+    rests = [
+        real("cast", x) for x in (byte, *(Apply("shift_down", (byte, n), INT32) for n in shifts))
+    ]
+    terms = []
+    for place, code in enumerate(rests):
+        if place + 1 < count:  # One exact multiply-add takes the higher codes off.
+            code = real("add", code, real("mul", rests[place + 1], Literal.of(-(2**bits), FLOAT32)))
+        part = data.viewed(partial(_at, place))
+        weight = real("add", real("mul", code, scale), offset)
+        terms.append(real("mul", _spread(part, contract.left, extents, FLOAT32), weight))
+    body = functools.reduce(partial(real, "add"), terms)
+    return _reduced("add", Lazy(body, tuple(extents.values())), len(contract.result))
+
+
+def _at(place: int, pattern: Pattern) -> Pattern:
+    return pattern.select(0, place)
+
+
+def _spread(tensor: Lazy, labels: Sequence[int], extents: dict[int, Dim], dtype: DType) -> Formula:
+    """An operand of a contraction, over all of that one's axes."""
+
+    def view(pattern: Pattern) -> Pattern:
+        pairs = list(zip(labels, pattern.strides, strict=True))
+        strides = (sum(stride for own, stride in pairs if own == label) for label in extents)
+        return Pattern(extents.values(), strides, pattern.offset)
+
+    formula = tensor.viewed(view).formula
+    return formula if formula.dtype == dtype else Apply("cast", (formula,), dtype)
 
 
 def _reduced(function: str, body: Lazy, rank: int) -> Lazy:

@@ -212,6 +212,16 @@ class Reduction(_Tree):
         return self.body if isinstance(self.body, Product) else None
 
     @property
+    def terms(self) -> tuple[Formula, ...]:
+        """The body's products, if it is a sum of them: each can then join the total in one step."""
+        found, rest = list[Formula](), self.body
+        while self.function == "add" and isinstance(rest, Apply) and rest.function == "add":
+            rest, last = rest.operands
+            found.insert(0, last)
+        are_products = all(isinstance(x, Apply) and x.function == "mul" for x in (rest, *found))
+        return (rest, *found) if are_products else (self.body,)
+
+    @property
     def is_rounded_sum(self) -> bool:
         """Whether it adds in single precision."""
         return self.function == "add" and self.dtype in (FLOAT32, FLOAT16)

@@ -35,7 +35,7 @@ def narrow_weights(program: Program, may_round: bool) -> Program:
             buffer = access.buffer
             if buffer and buffer.weight and buffer.dtype == FLOAT32 and buffer not in halves:
                 is_trained = buffer.weight.node.depends & Depends.PARAMETERS
-                if is_trained and (may_round or _holds_halves(buffer.weight)):
+                if is_trained and (may_round or holds_halves(buffer.weight)):
                     halves[buffer] = replace(buffer, dtype=FLOAT16, weight=Halve()(buffer.weight))
 
     def widened(part: Formula) -> Formula:
@@ -49,7 +49,7 @@ def narrow_weights(program: Program, may_round: bool) -> Program:
     return replace(program, steps=map_steps(program.steps, visit)) if halves else program
 
 
-def _holds_halves(weight: Value) -> bool:
+def holds_halves(weight: Value) -> bool:
     """Whether it only rearranges numbers that were widened from half precision."""
     for node in ancestors([weight.node], lambda node: node.outputs[0].dtype == FLOAT32):
         match node.primitive:
