@@ -14,6 +14,7 @@ from wavekiln.schedule.algorithms.matching import replace_matches
 from wavekiln.schedule.algorithms.packed_products import match_packed_product
 from wavekiln.schedule.algorithms.reciprocals import match_division
 from wavekiln.schedule.algorithms.requantisation import match_requantisation
+from wavekiln.schedule.algorithms.stacked_recurrences import match_stacked_recurrences
 from wavekiln.schedule.algorithms.winograd import match_convolution
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.settings import Settings
@@ -25,7 +26,7 @@ def choose_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Gra
     graph = replace_matches(graph, match_packed_product)
     graph = replace_matches(graph, match_second_offset)
     graph = replace_matches(graph, match_requantisation)
-    # The next two make new weights, which have no zero blocks, depend on the inputs' shapes and
+    # The next ones make new weights, which have no zero blocks, depend on the inputs' shapes and
     # may not fit in half precision.
     if not (settings.sparse or settings.shares_weights or settings.half_weights):
         graph = replace_matches(graph, match_linear_chain)
@@ -33,7 +34,10 @@ def choose_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Gra
         # of those are junk.
         is_stream = any(isinstance(node.primitive, History) for node in graph.nodes)
         is_tight = settings.is_small or machine.has_little_memory
-        # A matrix unit's products cost less than its transforms, which would magnify their errors.
+        if not is_tight:
+            stack = partial(match_stacked_recurrences, machine=machine, is_stream=is_stream)
+            graph = replace_matches(graph, stack)
+        # A matrix unit's products cost less than Winograd's transforms, which magnify errors.
         if not (is_tight or is_stream or machine.matrix_unit):
             match = partial(match_convolution, machine=machine, is_fast=settings.is_math_fast)
             graph = replace_matches(graph, match)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -15,14 +15,15 @@ from wavekiln.symbolic import Dim
 
 # Gives the new graph's counterpart of any value that came before the matched node.
 Counterpart: TypeAlias = Callable[[Value], Traced]
-Replacement: TypeAlias = Callable[[Counterpart], Traced]
+# Gives the node's one result, or new counterparts for its results and for earlier values.
+Replacement: TypeAlias = Callable[[Counterpart], Traced | Mapping[Value, Traced]]
 Matcher: TypeAlias = Callable[[Node, Graph], Replacement | None]
 
 
 def replace_matches(graph: Graph, match: Matcher) -> Graph:
     """The graph itself, if nothing in it or its regions matches."""
     nodes = graph.nodes
-    found = {node: new for node in nodes if not node.is_static and (new := match(node, graph))}
+    found = {node: how for node in nodes if not node.is_static and (how := match(node, graph))}
     primitives = [map_regions(x.primitive, lambda y: replace_matches(y, match)) for x in nodes]
     if not found and all(
         a is b.primitive or a == b.primitive for a, b in zip(primitives, nodes, strict=True)
@@ -32,12 +33,13 @@ def replace_matches(graph: Graph, match: Matcher) -> Graph:
         values = {value: Input(value.dtype, value.shape)() for value in graph.inputs}
         for node, primitive in zip(nodes, primitives, strict=True):
             with origin(node.origin):
-                results: Sequence[Value] = (
-                    [found[node](lambda value: Traced(values[value])).value]
-                    if node in found
-                    else primitive.apply(*(values[value] for value in node.inputs))
-                )
-            values.update(zip(node.outputs, results, strict=True))
+                if node not in found:
+                    results = primitive.apply(*(values[value] for value in node.inputs))
+                    values.update(zip(node.outputs, results, strict=True))
+                elif isinstance(new := found[node](lambda x: Traced(values[x])), Traced):
+                    values[node.outputs[0]] = new.value
+                else:
+                    values.update((old, x.value) for old, x in new.items())
     inputs, outputs = (tuple(values[x] for x in ends) for ends in (graph.inputs, graph.outputs))
     return Graph(inputs, outputs, tuple(trace.effects))
 

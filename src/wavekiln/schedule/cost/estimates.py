@@ -269,7 +269,7 @@ class _Tile:
             # Sums that are alive together share one loop, and its latency.
             latency = machine.sum_latency / tiling.chains / profile.sums
             streaming = self.streamed_bytes() / machine.second_cache_bandwidth
-            step = max(step + machine.step_cycles, latency, streaming)
+            step = max(step + machine.step_cycles / profile.sums, latency, streaming)
             self.cycles += machine.loop_cycles + machine.misprediction_cycles * bool(
                 profile.untiled
             )
@@ -284,7 +284,8 @@ class _Tile:
             rows = (rows - 1) * self.tiling.slide / self.work.extents[-1] + 1
         # Each lane of a scalar dot loads its own weights.
         each = self.tiling.lanes if self.tiling.scalar_dot_bytes and self.work.extents else 1
-        return rows * (self.vectors * each if self.tiling.vector_axis in site.axes else 1)
+        vectors = self.vectors * each if self.tiling.vector_axis in site.axes else 1
+        return site.share * rows * vectors
 
     def widening(self, site: Site) -> float:
         is_vector = self.tiling.vector_axis in site.axes

@@ -1,5 +1,6 @@
 """What the cost of a kernel depends on, without its addresses."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -28,6 +29,7 @@ class Site:
     axes: frozenset[int]
     itemsize: int
     is_weight: bool
+    share: float = 1  # Sums in one loop share their loads.
 
 
 @dataclass(frozen=True)
@@ -61,18 +63,16 @@ def profile_of(kernel: Kernel, machine: Machine) -> Profile:
         unpacking = _unpacking(part)
         operations = len(part.terms) if unpacking else max(_operations(part.body, costs), 1)
         counts.append((_usual_extents(part), operations, unpacking))
+    groups = list(zip(counts, _access_groups(kernel), strict=True))
+    readers = Counter((x, extents) for (extents, *_), group in groups if extents for x in group)
     works = tuple(
         Work(
             tuple(max(typical(x), 1) for x in extents),
             operations,
-            tuple(
-                Site(x.axes, x.dtype.itemsize, bool(x.buffer and x.buffer.weight)) for x in group
-            ),
+            tuple(_site(x, readers[x, extents]) for x in group),
             unpacking,
         )
-        for (extents, operations, unpacking), group in zip(
-            counts, _access_groups(kernel), strict=True
-        )
+        for (extents, operations, unpacking), group in groups
     )
     return Profile(
         tuple(max(typical(dim), 1) for dim in kernel.dims),
@@ -82,6 +82,11 @@ def profile_of(kernel: Kernel, machine: Machine) -> Profile:
         frozenset(axis for part in sums for end in part.span for axis in end.axes),
         _slides(sums[0]) if len(sums) == 1 else (),
     )
+
+
+def _site(access: Access, readers: int) -> Site:
+    is_weight = bool(access.buffer and access.buffer.weight)
+    return Site(access.axes, access.dtype.itemsize, is_weight, 1 / max(readers, 1))
 
 
 def _access_groups(kernel: Kernel) -> list[list[Access]]:
