@@ -112,6 +112,12 @@ static wk_status prepare_for_input(model_t *self, int64_t lead) {
     return prepare(self, lead);
 }
 
+/* Whether `process` has nothing to prepare: no other input to check, and no silence to take in. */
+static int is_running(model_t *self) {
+    const int is_warm = self->run.sizes[WK_POSITION] * PROGRAM.hop > PROGRAM.lead;
+    return self->is_started && !self->is_ended && is_warm && PROGRAM.input_count == 1;
+}
+
 wk_status model_wk_start(model_t *self) {
     clear(self);
     if (!PROGRAM.is_remembered) return WK_OK;
@@ -161,9 +167,9 @@ static void stage(model_t *self, int32_t index, int64_t count, int64_t length) {
     const void *given = self->given[index].data;
     unsigned char *staging = self->run.memory + port->staging;
     const int64_t old = length ? self->queued : 0, used = length - old;
-    const int is_direct = used == count && !old;
-    self->run.inputs[index] = is_direct ? given : staging;
-    if (is_direct) return;
+    const int is_whole = used == count && !old;
+    self->run.inputs[index] = is_whole ? given : staging;
+    if (is_whole) return;
     move_frames(port, frames_at(staging, length, 0), queue_at(self, port, 0), old);
     move_frames(port, frames_at(staging, length, old), frames_at(given, count, 0), used);
     move_frames(port, queue_at(self, port, self->queued - old), frames_at(given, count, used), count - used);
@@ -271,6 +277,23 @@ static wk_status process_block(model_t *self, float *in, float *out, int64_t cou
     return WK_OK;
 }
 
+/* With single frames for hops and nothing to interleave or to hide, the host's samples go straight
+ * in. In short blocks, the queues would cost as much as a small model. */
+static int is_direct(model_t *self) {
+    return PROGRAM.hop == 1 && PROGRAM.inputs[PROGRAM.sound_input].rows == 1 && PROGRAM.outputs->rows == 1 &&
+           PROGRAM.outputs->delay <= self->run.sizes[WK_POSITION];
+}
+
+static wk_status process_directly(model_t *self, const float *in, float *out, int64_t count) {
+    const int64_t bytes = count * PROGRAM.outputs->frame_bytes;
+    WK_TRY(check_room(self, count, PROGRAM.lead));
+    self->run.inputs[PROGRAM.sound_input] = in;
+    WK_TRY(step(self, count));
+    if (bytes == sizeof *out) memcpy(out, self->run.outputs[0].data, sizeof *out);
+    else memcpy(out, self->run.outputs[0].data, (size_t)bytes);
+    return WK_OK;
+}
+
 void model_process(model_t *self, const float *in, float *out, size_t frames_left) {
     wk_status status;
     if (!self || !in || !out) return;
@@ -280,10 +303,11 @@ void model_process(model_t *self, const float *in, float *out, size_t frames_lef
         return;
     }
     self->run.problem = "";
-    status = prepare_for_input(self, PROGRAM.lead);
+    status = is_running(self) ? WK_OK : prepare_for_input(self, PROGRAM.lead);
     while (frames_left && status == WK_OK) {
         const int64_t count = wk_least((int64_t)frames_left, PROGRAM.block);
-        status = process_block(self, (float *)(uintptr_t)in, out, count);
+        if (is_direct(self)) status = process_directly(self, in, out, count);
+        else status = process_block(self, (float *)(uintptr_t)in, out, count);
         if (status != WK_OK) break;
         in += count * channels(&PROGRAM.inputs[PROGRAM.sound_input]);
         out += count * channels(PROGRAM.outputs);
