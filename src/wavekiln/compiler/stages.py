@@ -56,9 +56,9 @@ def printed_stages(network: Network, options: Options) -> Iterator[tuple[str, Ca
     machine, settings = options.target.machine, options.settings
     for name, entry in graph_stages(network, options):
         yield name, partial(format_graph, entry.graph)
-    graph = with_algorithms(entry.graph, machine, settings)
+    graph, states = with_algorithms(entry.graph, machine, entry.states, settings)
     yield "algorithms", partial(format_graph, graph)
-    for name, program in programs(graph, machine, entry.states, settings):
+    for name, program in programs(graph, machine, states, settings):
         yield name, partial(format_program, program)
     yield "loops", partial(format_loops, program, options.target)
 

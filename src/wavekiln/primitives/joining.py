@@ -63,9 +63,9 @@ class Pad(Primitive):
 class Overwrite(Primitive):
     """The first operand, with a box that begins at `starts` replaced by the second."""
 
-    starts: tuple[int, ...]
+    starts: tuple[Dim, ...]
 
-    def box(self, patch: Shape) -> list[tuple[int, Dim]]:
+    def box(self, patch: Shape) -> list[tuple[Dim, Dim]]:
         """The start and count on each axis."""
         return list(zip(self.starts, patch, strict=True))
 
@@ -73,7 +73,7 @@ class Overwrite(Primitive):
         base, patch = inputs
         fits = base.dtype == patch.dtype and base.rank == patch.rank == len(self.starts)
         fits = fits and all(
-            start >= 0 and bounds(dim - start - count)[0] >= 0
+            bounds(start)[0] >= 0 and bounds(dim - start - count)[0] >= 0
             for dim, (start, count) in zip(base.shape, self.box(patch.shape), strict=True)
         )
         self.expect(fits, f"at {self.starts} does not fit", base, patch)

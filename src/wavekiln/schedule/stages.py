@@ -77,16 +77,19 @@ def schedule(
     graph: Graph, machine: Machine, states: int = 0, settings: Settings | None = None
 ) -> Schedule:
     settings = settings or Settings()
-    for _, program in programs(
-        with_algorithms(graph, machine, settings), machine, states, settings
-    ):
+    graph, states = with_algorithms(graph, machine, states, settings)
+    for _, program in programs(graph, machine, states, settings):
         last = program
     return Schedule(last, plan_memory(last, _is_tight(machine, settings), machine.pointer_bits))
 
 
-def with_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Graph:
+def with_algorithms(
+    graph: Graph, machine: Machine, states: int, settings: Settings
+) -> tuple[Graph, int]:
+    """The faster graph, and its number of states."""
     has_halves = settings.half_weights or has_half_matrices(graph)
-    return choose_algorithms(graph, machine, replace(settings, half_weights=has_halves))
+    faster = choose_algorithms(graph, machine, replace(settings, half_weights=has_halves))
+    return faster, states + len(faster.inputs) - len(graph.inputs)
 
 
 def programs(

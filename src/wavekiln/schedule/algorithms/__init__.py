@@ -1,6 +1,7 @@
 """Replaces parts of a graph by ones that the target computes faster.
 
-Results stay the same but for rounding. No rule reads a trained weight.
+Results stay the same but for rounding. No rule reads a trained weight. A rule may give a stream
+further states, which come last among the inputs and the outputs.
 """
 
 from functools import partial
@@ -10,6 +11,7 @@ from wavekiln.primitives import History
 from wavekiln.schedule.algorithms.byte_histories import with_byte_histories
 from wavekiln.schedule.algorithms.byte_products import match_byte_product, match_second_offset
 from wavekiln.schedule.algorithms.linear_chains import match_linear_chain
+from wavekiln.schedule.algorithms.long_filters import partition_long_filters
 from wavekiln.schedule.algorithms.matching import replace_matches
 from wavekiln.schedule.algorithms.packed_products import match_packed_product
 from wavekiln.schedule.algorithms.reciprocals import match_division
@@ -26,6 +28,7 @@ def choose_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Gra
     graph = replace_matches(graph, match_packed_product)
     graph = replace_matches(graph, match_second_offset)
     graph = replace_matches(graph, match_requantisation)
+    is_tight = settings.is_small or machine.has_little_memory
     # The next ones make new weights, which have no zero blocks, depend on the inputs' shapes and
     # may not fit in half precision.
     if not (settings.sparse or settings.shares_weights or settings.half_weights):
@@ -33,7 +36,6 @@ def choose_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Gra
         # Winograd's weights are larger. It also mixes neighbouring frames, and in a stream some
         # of those are junk.
         is_stream = any(isinstance(node.primitive, History) for node in graph.nodes)
-        is_tight = settings.is_small or machine.has_little_memory
         if not is_tight:
             stack = partial(match_stacked_recurrences, machine=machine, is_stream=is_stream)
             graph = replace_matches(graph, stack)
@@ -41,4 +43,5 @@ def choose_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Gra
         if not (is_tight or is_stream or machine.matrix_unit):
             match = partial(match_convolution, machine=machine, is_fast=settings.is_math_fast)
             graph = replace_matches(graph, match)
+    graph = partition_long_filters(graph, machine, is_tight)
     return replace_matches(graph, match_division)

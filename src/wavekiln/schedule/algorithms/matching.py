@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from wavekiln.ir import Graph, Input, Node, Trace, Value, origin
 from wavekiln.ir.rewrite import map_regions
 from wavekiln.operators.products import contract
 from wavekiln.operators.traced import Traced
-from wavekiln.primitives import Contract
-from wavekiln.symbolic import Dim
+from wavekiln.primitives import Contract, Reshape, Window
+from wavekiln.symbolic import Dim, Shape
 
 # Gives the new graph's counterpart of any value that came before the matched node.
 Counterpart: TypeAlias = Callable[[Value], Traced]
@@ -49,6 +49,15 @@ def is_private(value: Value, graph: Graph) -> bool:
 
 
 @dataclass(frozen=True)
+class Slide:
+    """A window of a convolution, with the labels of its positions and of its taps."""
+
+    window: Window
+    place: int
+    tap: int
+
+
+@dataclass(frozen=True)
 class WeightProduct:
     """A contraction of data with weights."""
 
@@ -82,6 +91,26 @@ class WeightProduct:
     @property
     def summed(self) -> list[int]:
         return [label for label in self.extents if label not in self.result_labels]
+
+    def windows(self) -> tuple[Value, Shape, list[Slide]] | None:
+        """What the windows slide over, the shape that it takes in this layer, and the windows."""
+        data, labels = self.data, self.data_labels
+        value = viewed = data.node.inputs[0] if isinstance(data.primitive, Reshape) else data
+        windows: list[Window] = []
+        while isinstance(value.primitive, Window):
+            windows.insert(0, value.primitive)
+            (value,) = value.node.inputs
+        places = [window.axis for window in windows]
+        if not 0 < len(set(places)) == len(places) <= 3 or max(places) >= value.rank:
+            return None
+        first, shift = min(places), data.rank - viewed.rank
+        if first + shift < 0 or data.shape[first + shift :] != viewed.shape[first:]:
+            return None
+        slides = [
+            Slide(replace(window, axis=window.axis + shift), labels[window.axis + shift], tap)
+            for window, tap in zip(windows, labels[-len(windows) :], strict=True)
+        ]
+        return value, (*data.shape[: first + shift], *value.shape[first:]), slides
 
     def varies(self, side: Value, label: int) -> bool:
         labels = self.data_labels if side is self.data else self.weight_labels

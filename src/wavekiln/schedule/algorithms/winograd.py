@@ -16,15 +16,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wavekiln.ir import Array, Graph, Node, Value
+from wavekiln.ir import Array, Graph, Node
 from wavekiln.operators.shapes import pad_axis
 from wavekiln.operators.traced import Traced, apply, constant
-from wavekiln.primitives import Reshape, Window
+from wavekiln.primitives import Window
 from wavekiln.primitives.packing import PreciseContract
-from wavekiln.schedule.algorithms.matching import Counterpart, Labelled, Replacement, WeightProduct
+from wavekiln.schedule.algorithms.matching import (
+    Counterpart,
+    Labelled,
+    Replacement,
+    Slide,
+    WeightProduct,
+)
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.buffers import typical
-from wavekiln.symbolic import Dim, Shape, ceil_divide
+from wavekiln.symbolic import Dim, ceil_divide
 
 # The last point is always infinity. Rounding errors grow with the points and multiply over axes.
 POINTS = (0, 1, -1, 0.5, -2, 2, -0.5)
@@ -38,10 +44,7 @@ PAIR_TO_OUTPUTS = ((1, 1, 1), (1, -1, 1))
 
 
 @dataclass(frozen=True)
-class _Axis:
-    window: Window
-    place: int  # the label of its positions
-    tap: int
+class _Axis(Slide):
     outputs: int = 1  # per tile; 1 leaves the axis as it is
 
     @property
@@ -67,36 +70,15 @@ def match_convolution(
     node: Node, graph: Graph, machine: Machine, is_fast: bool
 ) -> Replacement | None:
     layer = WeightProduct.of(node)
-    if not layer or layer.data.dtype != np.float32 or not (found := _windows(layer)):
+    if not layer or layer.data.dtype != np.float32 or not (found := layer.windows()):
         return None
-    signal, shape, axes = found
+    signal, shape, slides = found
+    axes = [_Axis(x.window, x.place, x.tap) for x in slides]
     choices = itertools.product(*(_tile_sizes(layer, axis, is_fast) for axis in axes))
     best = min(filter(_is_accurate, choices), key=lambda x: _cost(layer, x, machine))
     if _cost(layer, best, machine) >= WORTHWHILE * _cost(layer, axes, machine):
         return None
     return lambda new: _convolved(layer, new(signal).reshape(shape), best, new)
-
-
-def _windows(layer: WeightProduct) -> tuple[Value, Shape, list[_Axis]] | None:
-    """What the windows slide over, the shape that it takes in this layer, and the windows."""
-    data = layer.data
-    value = viewed = data.node.inputs[0] if isinstance(data.primitive, Reshape) else data
-    windows: list[Window] = []
-    while isinstance(value.primitive, Window):
-        windows.insert(0, value.primitive)
-        (value,) = value.node.inputs
-    places = [window.axis for window in windows]
-    if not 0 < len(set(places)) == len(places) <= 3 or max(places) >= value.rank:
-        return None
-    first, shift = min(places), data.rank - viewed.rank
-    if first + shift < 0 or data.shape[first + shift :] != viewed.shape[first:]:
-        return None
-    labels = layer.data_labels
-    axes = [
-        _Axis(replace(window, axis=window.axis + shift), labels[window.axis + shift], tap)
-        for window, tap in zip(windows, labels[-len(windows) :], strict=True)
-    ]
-    return value, (*data.shape[: first + shift], *value.shape[first:]), axes
 
 
 def _tile_sizes(layer: WeightProduct, axis: _Axis, is_fast: bool) -> list[_Axis]:

@@ -1,0 +1,116 @@
+"""Partitioned convolutions against the direct sum, offline and streamed."""
+
+import numpy as np
+import pytest
+from support.traced_runs import noise, trace
+
+import wavekiln as wk
+from wavekiln.codegen.targets import TARGETS
+from wavekiln.operators.convolution import conv
+from wavekiln.operators.shapes import pad_axis
+from wavekiln.operators.traced import lift, parameter
+from wavekiln.primitives.reference import run_reference
+from wavekiln.schedule.algorithms.long_filters import partition_long_filters, plans, rewriting
+
+
+@pytest.fixture
+def force(monkeypatch):
+    """Makes every filter take the plan with this width and these classes."""
+
+    def choose(width, classes):
+        def plan(work, *_):
+            found = plans.possible_plans(work)
+            return next(x for x in found if (x.width, x.levels[-1].classes) == (width, classes))
+
+        monkeypatch.setattr(rewriting, "cheapest_plan", plan)
+
+    return choose
+
+
+def filtered(x, taps):
+    return np.convolve(x.astype(float), taps)[: len(x)]
+
+
+def in_pieces(stream, x, longest):
+    cuts = np.cumsum(np.random.default_rng(0).integers(0, longest, len(x)))
+    return np.concatenate([stream.process(piece) for piece in np.split(x, cuts[cuts < len(x)])])
+
+
+def assert_close(got, want):
+    np.testing.assert_allclose(got, want, rtol=0, atol=3e-6 * np.nanmax(np.abs(want)))
+
+
+def partitioned(graph, is_tight=False):
+    return partition_long_filters(graph, TARGETS["avx2"].machine, is_tight)
+
+
+@pytest.mark.parametrize("classes", [1, 2, 5])
+@pytest.mark.parametrize(
+    "signal, weights, options",
+    [
+        ((1, 1, 700), (1, 1, 320), {"pads": [(319, 0)]}),
+        ((2, 4, 500), (6, 2, 335), {"groups": 2}),
+        ((1, 2, 333), (1, 2, 333), {}),
+        ((1, 1, 500, 3), (2, 1, 401, 2), {"pads": [(9, 9), (0, 1)]}),
+    ],
+    ids=["causal", "groups", "one output", "two axes"],
+)
+def test_offline_results_are_the_direct_ones(force, classes, signal, weights, options):
+    force(16, classes)
+    x = noise(*signal)
+    graph = trace(lambda x: conv(x, parameter(noise(*weights)), **options), x, open_axes=[2])
+    faster = partitioned(graph)
+    assert faster is not graph
+    assert_close(*run_reference(faster, [x]), *run_reference(graph, [x]))
+
+
+@pytest.mark.parametrize(
+    "taps, options, is_tight, is_chosen",
+    [
+        (64, {}, False, False),
+        (1024, {}, False, True),
+        (1024, {"strides": [4]}, False, False),
+        (512, {}, True, False),
+        (30000, {}, True, True),
+    ],
+)
+def test_only_long_filters_are_partitioned(taps, options, is_tight, is_chosen):
+    weights = noise(1, 1, taps)
+    graph = trace(lambda x: conv(x, parameter(weights), **options), noise(1, 1, 100000))
+    assert (partitioned(graph, is_tight) is not graph) == is_chosen
+
+
+@pytest.mark.parametrize("is_stream", [False, True], ids=["offline", "stream"])
+def test_outputs_depend_only_on_their_own_window(is_stream):
+    taps, x = noise(9001), np.zeros(60000, np.float32)
+    x[777:800], x[11001], x[22222:25000], x[35555] = 1e30, np.nan, noise(2778), np.nan
+    x[47000:] = noise(13000)
+    options = {"stream": {"x": 0}} if is_stream else {"shapes": {"x": (None,)}}
+    model = wk.compile(lambda x: wk.ops.lfilter(taps, [1.0], x), example=(x[:9],), **options)
+    assert model.report.weight_bytes > 1.5 * taps.nbytes
+    got, want = in_pieces(model.stream(), x, 150) if is_stream else model(x), filtered(x, taps)
+    np.testing.assert_array_equal(np.isnan(got), np.isnan(want))
+    assert not got[want == 0].any()
+    assert_close(got[:10000], want[:10000])
+    assert_close(got[10000:], want[10000:])
+
+
+@pytest.mark.parametrize(
+    "before, mode, value, block",
+    [(0, "constant", 0, 50), (2999, "constant", 0, 1), (1500, "constant", 0, 256),
+     (2999, "constant", 2, 64), (2999, "edge", 0, 64)],
+)  # fmt: skip
+def test_streams_give_the_offline_result_after_every_reset(before, mode, value, block):
+    first, second, x = noise(2, 1, 5), noise(3, 2, 3000), noise(1, 1, 9000)
+
+    def network(x):
+        slower = conv(x, lift(first), strides=[2], pads=[(4, 0)]) + 1
+        return conv(pad_axis(slower, 2, before, 7, mode, value), lift(second))
+
+    (want,) = run_reference(trace(network, x.astype(float)), [x.astype(float)])
+    stream = wk.compile(network, example=(x,), stream={"x": 2}, block=block).stream()
+    for _ in range(2):
+        pieces = [stream.push({"x": piece}) for piece in np.array_split(x, 71, 2)]
+        got = np.concatenate([y for piece in (*pieces, stream.flush()) for y in piece.values()], 2)
+        assert_close(got, want)
+        stream.reset()
