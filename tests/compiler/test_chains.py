@@ -52,7 +52,7 @@ def test_the_rate_of_a_chain():
     soundfile.write("fast.wav", noise(20), 96000, "FLOAT")
     assert imported(["fast.wav", "pedal.json", "amp.nam"]).sample_rate == 44100
     assert imported(["fast.wav", "cab.wav"]).sample_rate == 96000
-    assert imported([lambda x: -x]).sample_rate is None
+    assert imported([wk.ops.tanh]).sample_rate is None
     want = alone("fast.wav", alone("amp.nam", X), sample_rate=48000)
     assert_close(alone(["amp.nam", "fast.wav"], X), want)
     want = at_rate(alone("amp.nam", at_rate(X, 32000, 48000)), 48000, 32000)

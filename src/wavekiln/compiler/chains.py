@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from types import FunctionType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +20,7 @@ from wavekiln.frontends.request import Request
 from wavekiln.frontends.trace import argument_names
 from wavekiln.ir import Array, Graph, Input, Network, Trace, Value, origin
 from wavekiln.ir.interface import TIME
+from wavekiln.model import Model
 from wavekiln.operators.rates import resample_delayed
 from wavekiln.operators.shapes import concatenate, moveaxis, pad_axis
 from wavekiln.operators.traced import Traced, apply, parameter
@@ -119,6 +119,8 @@ def _imported_stages(
         with _naming(number, source):
             if is_chain(source):
                 raise InputError("it is a list itself; give a chain as one flat list")
+            if isinstance(source, Model):
+                raise InputError("it is compiled already; give what it was compiled from")
             if is_capture(source) or is_impulse_response(source):
                 networks[number] = load(source, plain)
     others = {n: source for n, source in enumerate(sources, 1) if n not in networks}
@@ -142,8 +144,9 @@ def _imported_stages(
 
 
 def _with_defaults(source: Any, options: Options) -> Options:
-    """A plain function of one argument takes mono sound, unless the options describe it."""
-    if not isinstance(source, FunctionType) or options.example is not None:
+    """A function of one argument takes mono sound, unless the options describe it."""
+    is_module = hasattr(source, "state_dict")
+    if not callable(source) or is_module or options.example is not None:
         return options
     (name,) = argument_names(source, 1)
     example = (np.zeros(1, np.float32),)
