@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from export.effects import DEFAULTS, DRIVE, KNOBS, SETTINGS, TITLE, pedal, played, stereo
+from export.effects import DEFAULTS, KNOBS, SETTINGS, TITLE, pedal, played, stereo
 from support.checks import assert_close
 from support.emulation import require
 
@@ -63,15 +63,18 @@ def test_lilv_reads_the_description(plugin):
     done = lilv("lv2info", plugin, URI)
     assert not done.stderr
     names = re.findall(r"^\s*Name: +(.*)$", done.stdout, re.MULTILINE)
-    assert names[:6] == [TITLE, "In 1", "In 2", "Out 1", "Out 2", DRIVE]
+    assert names[:6] == [TITLE, "In 1", "In 2", "Out 1", "Out 2", "Drive"]
     symbols = re.findall(r"Symbol: +(.*)", done.stdout)
-    assert symbols[4:] == ["drive_b", "trim_1", "trim_2", "latency_2", "invert", "latency"]
-    assert [float(x) for x in re.findall(r"Default: +(.*)", done.stdout)] == DEFAULTS
+    assert symbols[4:10] == ["drive_b", "trim_1", "trim_2", "latency_2", "invert", "latency"]
+    assert symbols[10:] == ["input_gain", "output_gain", "enabled"]
+    assert [float(x) for x in re.findall(r"Default: +(.*)", done.stdout)] == [*DEFAULTS, 0, 0, 1]
     assert re.search("Has latency: +yes, reported by port 9", done.stdout)
 
 
-def test_the_turtle_is_valid(plugin):
+@pytest.mark.parametrize("model", ["pedal", "amplifier"])
+def test_the_turtle_is_valid(plug_ins, model):
     require("sord_validate")
+    plugin = plug_ins(model, "lv2").library.parent
     report = lilv("lv2_validate", plugin, *plugin.glob("*.ttl"))
     assert "Found 0 errors" in report.stdout, report
 
@@ -121,7 +124,7 @@ def test_another_rate_is_resampled_and_late_by_what_it_reports(host, rate):
     lower = min(rate, 48000)
     sound, latency, log = host(chord(rate, 8000, 0), SETTINGS, rate, in_place=True)
     assert f"from the host's {rate} Hz to the model's 48000 Hz" in log
-    assert latency == np.ceil(64 * rate / lower + 3 * rate / 48000)
+    assert latency == np.ceil(32 * rate / lower + (np.ceil(32 * 48000 / lower) + 3) * rate / 48000)
     # A linear model gives the same sum of tones at any rate: fit them, then sample them again.
     own = played(chord(48000, 2000, 0), SETTINGS)[100:]
 

@@ -1,6 +1,7 @@
 """The page in headless Chromium, served on loopback."""
 
 import functools
+import io
 import json
 import os
 import queue
@@ -13,7 +14,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from export.effects import DEFAULTS, DRIVE, KNOBS, SETTINGS, TITLE, pedal, played, stereo
+from export.effects import (
+    DEFAULTS,
+    KNOBS,
+    LABELS,
+    SETTINGS,
+    SIZE_GAINS,
+    TITLE,
+    amplified,
+    amplifier,
+    pedal,
+    played,
+    stereo,
+)
 from support.checks import assert_close
 from support.emulation import require
 
@@ -23,7 +36,8 @@ from wavekiln.export import write_web
 SOUND = stereo(2000)
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
     --disable-component-update --disable-sync --no-proxy-server --mute-audio
-    --autoplay-policy=no-user-gesture-required"""
+    --autoplay-policy=no-user-gesture-required --disable-audio-output
+    --use-fake-device-for-media-stream --use-fake-ui-for-media-stream"""
 ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
@@ -56,11 +70,12 @@ def visit(chromium, folder):
 def report(tmp_path_factory):
     chromium, folder = require("chromium"), tmp_path_factory.mktemp("site")
     write_web(pedal(target="wasm"), folder / "page", "pedal", title=TITLE, knobs=KNOBS)
+    write_web(amplifier(target="wasm"), folder / "sized", "amplifier", gains=SIZE_GAINS)
     weights = shutil.copytree(folder / "page", folder / "damaged") / "pedal.weights"
     weights.write_bytes(weights.read_bytes()[:-4] + b"oops")
     shutil.copy(Path(__file__).with_name("visit.html"), folder)
     (folder / "plan.json").write_text(json.dumps({"sound": SOUND.T.tolist(), "settings": SETTINGS}))
-    soundfile.write(folder / "sound.wav", SOUND, 44100)
+    soundfile.write(folder / "sound.wav", SOUND, 48000, "FLOAT")
     result = visit(chromium, folder)
     assert "error" not in result, result["error"]
     return result
@@ -86,7 +101,27 @@ def test_failures_name_their_cause(report):
 def test_the_page_plays_and_shows_text_as_text(report):
     page = report["page"]
     assert (page["title"], page["injected"]) == (TITLE, 0)
-    assert page["labels"] == [DRIVE, "trim 1", "trim 2", "latency", "invert"]
+    assert page["labels"] == [*LABELS, "Input gain", "Output gain"]
+    assert page["values"] == ["0.0 °🔥", "0.50", "0.50", "1", "Off", "0.0 dB", "-20.0 dB"]
+
+
+def test_a_saved_file_has_the_settings_lines_up_and_keeps_the_tail(report):
+    sound, rate = soundfile.read(io.BytesIO(bytes(report["page"]["saved"])), dtype="float32")
+    assert rate == 48000
+    assert_close(sound, 0.1 * played(np.pad(SOUND, [(0, 6), (0, 0)]), DEFAULTS)[3:], 1e-5)
+
+
+def test_a_live_input_is_recorded(report):
+    take, rate = soundfile.read(io.BytesIO(bytes(report["page"]["take"])))
+    assert rate == 48000 and take.shape[1] == 2 and np.abs(take).max() > 0.005
+
+
+def test_the_size_changes_by_a_fade(report):
+    sound = np.tile(SOUND[:, :1], (3, 1))
+    got, large, small = np.float32(report["resized"]).T, amplified(sound, 1), amplified(sound, 0)
+    assert_close(got[:1280], large[:1280], 1e-5)
+    assert_close(got[2340] - large[2340], (small - large)[2340] / 2, 0.02)
+    assert_close(got[3400:], small[3400:], 1e-5)
 
 
 def test_a_page_needs_its_target(tmp_path):

@@ -75,6 +75,8 @@ class Manifest:
     threads: int = 1
     variants: tuple[Variant, ...] = ()  # none unless there are several
     lead: int = 0  # the frames of silence that `process` puts before the sound
+    # At least the frames for which a sample can be heard after it went in. None if it never ends.
+    receptive_field: int | None = None
 
     @property
     def targets(self) -> list[str]:

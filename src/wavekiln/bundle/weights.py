@@ -27,6 +27,15 @@ def weights_file(architecture: bytes, size: int, arrays: Iterable[tuple[int, Arr
     return whole.toreadonly()
 
 
+def is_intact(content: Content) -> bool:
+    """Whether a weights file has the length and the sums that its header states."""
+    if len(content) < HEADER.size or len(content) % 4:
+        return False
+    magic, _, size, *sums, _ = HEADER.unpack_from(content)
+    words = np.frombuffer(content, "<u4", offset=HEADER.size)
+    return (magic, size, *sums) == (MAGIC, words.nbytes, *_sums(words))
+
+
 def aligned_room(size: int) -> memoryview:
     """Zeros, with every vector on one cache line."""
     room = np.zeros(size + ALIGNMENT, np.uint8)

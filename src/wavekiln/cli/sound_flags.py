@@ -1,4 +1,4 @@
-"""The flags for levels and knobs, which `run` and `live` share."""
+"""The flags for levels and knobs, which `run` and `live` share. Exports take the levels too."""
 
 import dataclasses
 from collections.abc import Callable
@@ -24,10 +24,7 @@ def _flag(form: str, meaning: str) -> Any:
 
 
 @dataclasses.dataclass(frozen=True)
-class SoundFlags:
-    knob: Annotated[list[str] | None, _flag(KNOB, "Set an input that is not sound: drive=2.")] = (
-        None
-    )
+class LevelFlags:
     normalize: Annotated[
         bool, typer.Option("--normalize", "--normalise", help="Bring a .nam's loudness to -18 dB.")
     ] = False
@@ -41,24 +38,7 @@ class SoundFlags:
     input_gain: Annotated[float, _flag("DB", "More gain before the model.")] = 0.0
     output_gain: Annotated[float, _flag("DB", "More gain after the model.")] = 0.0
 
-    @property
-    def is_given(self) -> bool:
-        return dataclasses.replace(self, knob=self.knob or None) != SoundFlags()
-
-    def check(self) -> None:
-        """Wrong usage should not wait for a compile."""
-        self._levels()
-        self._knobs()
-
-    def controlled(
-        self, model: "Model", path: Path, flags: ModelFlags, warn: Callable[[str], None]
-    ) -> "Controlled":
-        from wavekiln.audio import Controlled
-
-        gains = self._levels().gains(flags.source(path), warn, size=flags.active_size)
-        return Controlled(model, gains, self._knobs())
-
-    def _levels(self) -> "Levels":
+    def levels(self) -> "Levels":
         from wavekiln.audio.levels import CUSTOMARY_LOUDNESS, Levels
 
         is_customary = self.normalize and self.loudness is None
@@ -69,6 +49,30 @@ class SoundFlags:
             )
         except InputError as error:
             raise typer.BadParameter(str(error)) from None
+
+
+@dataclasses.dataclass(frozen=True)
+class SoundFlags(LevelFlags):
+    knob: Annotated[list[str] | None, _flag(KNOB, "Set an input that is not sound: drive=2.")] = (
+        None
+    )
+
+    @property
+    def is_given(self) -> bool:
+        return dataclasses.replace(self, knob=self.knob or None) != SoundFlags()
+
+    def check(self) -> None:
+        """Wrong usage should not wait for a compile."""
+        self.levels()
+        self._knobs()
+
+    def controlled(
+        self, model: "Model", path: Path, flags: ModelFlags, warn: Callable[[str], None]
+    ) -> "Controlled":
+        from wavekiln.audio import Controlled
+
+        gains = self.levels().gains(flags.source(path), warn, size=flags.active_size)
+        return Controlled(model, gains, self._knobs())
 
     def _knobs(self) -> dict[str, Any]:
         return syntax.parse_each("--knob", KNOB, self.knob, syntax.value)

@@ -24,8 +24,10 @@ def combined_manifest(manifests: Sequence[Manifest], table: VariantTable) -> Man
     for other in manifests:
         _check_agreement(first, other)
     operators = (name for x in manifests for name in x.python_operators)
+    fields = [x.receptive_field for x in manifests]
     return replace(
         first,
+        receptive_field=None if None in fields else max(x or 0 for x in fields),
         inputs=tuple(map(_merged, zip(*(x.inputs for x in manifests), strict=True))),
         outputs=tuple(map(_merged, zip(*(x.outputs for x in manifests), strict=True))),
         report=report,

@@ -6,10 +6,10 @@ from wavekiln.bundle import KernelReport, Manifest, Report, SparseLayer, TensorI
 from wavekiln.codegen.sources import Sources
 from wavekiln.codegen.targets import Target
 from wavekiln.codegen.variants import VariantTable
-from wavekiln.ir import Graph, Node
+from wavekiln.ir import Graph, Node, Value
 from wavekiln.ir.graph import regions_of
 from wavekiln.ir.interface import Entry, Port
-from wavekiln.primitives import Contract, PackedCall, Scan
+from wavekiln.primitives import Archive, Contract, History, PackedCall, Scan
 from wavekiln.schedule.program.steps import Kernel, all_steps
 from wavekiln.schedule.stages import Schedule
 from wavekiln.symbolic import Dim, Expression, dim_max, product, substitute
@@ -47,10 +47,28 @@ def summarise(entry: Entry, schedule: Schedule, sources: Sources, target: Target
         hop=clock.hop if clock else None,
         block=clock.block if clock else None,
         lead=clock.lead if clock else 0,
+        receptive_field=_receptive_field(entry),
         sample_rate=entry.sample_rate,
         channels=tuple(cast(int, port.channels) for port in sound) if sound else None,
         python_operators=_python_operators(entry.graph),
     )
+
+
+def _receptive_field(entry: Entry) -> int | None:
+    """The longest way through the histories of a sound model that has no other state."""
+    if not entry.clock or not entry.sound_ports or entry.states:
+        return None
+    hops: dict[Value, int] = {}
+    for node in entry.graph.nodes:
+        reach = max((hops.get(x, 0) for x in node.inputs), default=0)
+        if isinstance(node.primitive, Archive):
+            return None
+        if isinstance(node.primitive, History):
+            reach += -(-node.primitive.keep // node.primitive.rate)
+        hops |= dict.fromkeys(node.outputs, reach)
+    # A sample can reach the whole of its hop, and `process` is late by the wait for one to fill.
+    hop = entry.clock.hop
+    return hops.get(entry.graph.outputs[0], 0) * hop + 2 * (hop - 1)
 
 
 def _python_operators(graph: Graph) -> tuple[str, ...]:

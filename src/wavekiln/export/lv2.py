@@ -3,28 +3,27 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from importlib.resources import files
 from pathlib import Path
 
 from wavekiln.bundle import Bundle
 from wavekiln.bundle.naming import NEUTRAL_NAME
-from wavekiln.codegen.processors import processor_checks
-from wavekiln.codegen.targets import find_target
-from wavekiln.errors import InputError, UnsupportedError
-from wavekiln.export.effect import Control, Effect, Knob, describe
+from wavekiln.codegen import syntax
+from wavekiln.export.effect import Effect, GainsBySize, Knob, Parameter, describe, element_count
 from wavekiln.export.glue import glue_sources, write_folder
-from wavekiln.files import Content
+from wavekiln.export.libraries import chosen_uri, plug_in_library
 from wavekiln.model import Model
-from wavekiln.model.native import runnable_target
-from wavekiln.toolchain.build import build_library
-from wavekiln.toolchain.cache import digest
+from wavekiln.toolchain.systems import find_system
 
 _PREFIXES = """@prefix doap: <http://usefulinc.com/ns/doap#> .
 @prefix lv2: <http://lv2plug.in/ns/lv2core#> .
+@prefix rdf: <http://www.w3.org/1999/02/22-rdf-syntax-ns#> .
 @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
 @prefix units: <http://lv2plug.in/ns/extensions/units#> .
 """
 _PROPERTIES = {"integer": "lv2:integer", "switch": "lv2:toggled"}
+_UNITS = {"dB": "db", "Hz": "hz", "kHz": "khz", "ms": "ms", "s": "s", "%": "pc"}
+_CONTROL = "lv2:ControlPort , lv2:InputPort"
+_SUFFIXES = {"linux": "so", "windows": "dll", "macos": "dylib"}
 
 
 def write_lv2(
@@ -34,59 +33,32 @@ def write_lv2(
     *,
     title: str | None = None,
     knobs: Mapping[str, Knob] | None = None,
+    gains: GainsBySize | None = None,
     uri: str | None = None,
+    system: str | None = None,
 ) -> Effect:
-    """Builds a plug-in for this machine's system.
+    """Builds a plug-in for "linux", "windows" or "macos"; by default, for this machine.
 
     Its URI is `urn:wavekiln:NAME` by default. Without a name, it holds a checksum of the weights.
+    `gains` are fixed, and come on top of the plug-in's own two.
     """
-    effect = describe(model, NEUTRAL_NAME if name is None else name, title, knobs or {})
-    uri = uri or (named_uri(name) if name else content_uri(effect.name, effect.bundle.weights))
-    if not re.fullmatch(r"[A-Za-z][\w+.-]*:[\w:/?#@!$&'()*+,;=.~%-]+", uri, re.ASCII):
-        raise InputError(f"{uri!r} is not a URI")
-    name = effect.name
-    if not runnable_target(effect.bundle.manifest):
-        raise UnsupportedError(
-            "a plug-in is built for this processor, which cannot run the target "
-            f"{effect.bundle.manifest.target!r}"
-        )
-    Model(effect.bundle).stream()  # damaged weights show now, not in a host
-    strings = {"WK_URI": uri, "WK_WEIGHTS_FILE": f"{name}.weights"}
-    glue = glue_sources(effect, ("model_lv2.c", "model_resampler.h"), strings)
-    glue |= _processor_check(effect.bundle)
+    effect = describe(model, NEUTRAL_NAME if name is None else name, title, knobs, gains)
+    uri, found = chosen_uri(effect, bool(name), uri), find_system(system)
+    glue = glue_sources(effect, ("model_lv2.c",), {"WK_URI": syntax.string(uri)})
+    library = f"{effect.name}.{_SUFFIXES[found.name]}"
     products = {
-        f"{name}.so": build_library(effect.bundle.sources | glue).read_bytes(),
-        "manifest.ttl": _manifest(name, uri).encode(),
+        library: plug_in_library(effect, glue, found),
+        "manifest.ttl": _manifest(library, uri).encode(),
         "plug-in.ttl": _description(effect, uri).encode(),
     }
     write_folder(effect, Path(folder), glue, products)
     return effect
 
 
-def named_uri(name: str) -> str:
-    return f"urn:wavekiln:{name}"
-
-
-def content_uri(name: str, content: Content) -> str:
-    """Hosts load one plug-in per URI, and trainers give many models the same file name."""
-    return f"{named_uri(name)}:{digest(content)[:12]}"
-
-
-def _processor_check(bundle: Bundle) -> dict[str, str]:
-    """A bundle with one target trusts its user, but a plug-in must not kill an older host."""
-    first, *others = bundle.manifest.targets
-    checks = [] if others else processor_checks(find_target(first))
-    header = files("wavekiln.runtime").joinpath("bundle/model_processor.h").read_text()
-    return {
-        "model_support.h": f"{header if checks else ''}\n"
-        f"#define WK_IS_SUPPORTED ({' && '.join(checks) or 1})\n"
-    }
-
-
-def _manifest(name: str, uri: str) -> str:
+def _manifest(library: str, uri: str) -> str:
     return f"""{_PREFIXES}
 <{uri}> a lv2:Plugin ;
-    lv2:binary <{name}.so> ;
+    lv2:binary <{library}> ;
     rdfs:seeAlso <plug-in.ttl> .
 """
 
@@ -105,7 +77,7 @@ def _description(effect: Effect, uri: str) -> str:
 <{uri}> a lv2:Plugin ;
     doap:name {_string(effect.title)} ;
     rdfs:comment {_string(rate)} ;
-    lv2:minorVersion 2 ;
+    lv2:minorVersion 4 ;
     lv2:microVersion 0 ;
     lv2:optionalFeature lv2:hardRTCapable ;
     lv2:port {ports} .
@@ -120,8 +92,10 @@ def _ports(effect: Effect) -> Iterator[list[str]]:
             label = side if count == 1 else f"{side} {channel + 1}"
             yield _port(f"lv2:AudioPort , lv2:{side}putPort", label, _symbol(label, taken))
     for control in effect.controls:
-        symbol = _symbol(control.label, taken)
-        yield _port("lv2:ControlPort , lv2:InputPort", control.label, symbol, *_range(control))
+        # Saved projects hold the symbol, so it follows the input's name and not the label.
+        number = f" {control.element + 1}" if element_count(control.tensor) > 1 else ""
+        symbol = _symbol(control.tensor.name + number, taken)
+        yield _port(_CONTROL, control.label, symbol, *_range(control))
     yield _port(
         "lv2:ControlPort , lv2:OutputPort",
         "Latency",
@@ -130,18 +104,37 @@ def _ports(effect: Effect) -> Iterator[list[str]]:
         "lv2:portProperty lv2:reportsLatency , lv2:integer , lv2:connectionOptional",
         "units:unit units:frame",
     )
+    for parameter in effect.standard_parameters:
+        facts = ["lv2:portProperty lv2:connectionOptional"]
+        if parameter.key == "bypass":
+            parameter = Parameter("enabled", "Enabled", "switch", Knob(0, 1, 1))
+            facts.append("lv2:designation lv2:enabled")
+        if parameter.key == "size":
+            facts.append("lv2:portProperty lv2:enumeration")
+            facts += (
+                f"lv2:scalePoint [ rdfs:label {_string(size.label)} ; rdf:value {place} ]"
+                for place, size in enumerate(effect.sizes)
+            )
+        symbol = _symbol(parameter.label, taken)
+        yield _port(_CONTROL, parameter.label, symbol, *_range(parameter), *facts)
 
 
 def _port(classes: str, label: str, symbol: str, *facts: str) -> list[str]:
     return [f"a {classes}", f"lv2:name {_string(label)}", f"lv2:symbol {_string(symbol)}", *facts]
 
 
-def _range(control: Control) -> Iterator[str]:
+def _range(control: Parameter) -> Iterator[str]:
     yield f"lv2:minimum {float(control.knob.low)!r}"
     yield f"lv2:maximum {float(control.knob.high)!r}"
     yield f"lv2:default {float(control.knob.default)!r}"
     if control.kind in _PROPERTIES:
         yield f"lv2:portProperty {_PROPERTIES[control.kind]}"
+    if (unit := control.knob.unit) in _UNITS:
+        yield f"units:unit units:{_UNITS[unit]}"
+    elif unit:
+        pattern = _string(f"%f {unit.replace('%', '%%')}")
+        names = f"rdfs:label {_string(unit)} ; units:symbol {_string(unit)}"
+        yield f"units:unit [ a units:Unit ; {names} ; units:render {pattern} ]"
 
 
 def _symbol(label: str, taken: set[str]) -> str:

@@ -11,7 +11,7 @@ import typer
 
 from wavekiln.cli import units
 from wavekiln.cli.arguments import ModelFile
-from wavekiln.cli.exporting import Format, FormatFlag, KnobFlags, export
+from wavekiln.cli.exporting import ExportFlags, Format, FormatFlag, export, export_command
 from wavekiln.cli.model_flags import ModelFlags, model_command
 from wavekiln.cli.opening import open_bundle, require_source
 from wavekiln.cli.progress import progress_bar
@@ -30,11 +30,16 @@ C_HEADERS = re.compile(
 
 
 @model_command
+@export_command
 def compile(
     model: ModelFile,
     flags: ModelFlags,
+    exporting: ExportFlags,
     folder: Annotated[
-        Path, typer.Option("-o", metavar="FOLDER", readable=False, help="Where the bundle goes.")
+        Path,
+        typer.Option(
+            "-o", metavar="PATH", readable=False, help="A folder, or a plug-in's own path."
+        ),
     ],
     name: Annotated[
         str | None,
@@ -57,7 +62,6 @@ def compile(
         ),
     ] = None,
     form: FormatFlag = Format.BUNDLE,
-    knobs: KnobFlags = None,
 ) -> None:
     """Write a model as C source and a weights file.
 
@@ -72,10 +76,10 @@ def compile(
         check_name(name)
     except InputError as error:
         raise typer.BadParameter(str(error), param_hint="--name") from None
-    if form is not Format.BUNDLE or knobs:
+    if form is not Format.BUNDLE or exporting.is_given:
         if embed or profile or code_size:
             raise typer.BadParameter("--embed, --profile and --code-size are for a plain bundle")
-        export(model, flags, folder, name, is_named, form, knobs)
+        export(model, flags, exporting, form, folder, name, is_named)
         return
     if model.is_dir() and (profile or code_size):
         require_source(model, "--profile" if profile else "--code-size")

@@ -1,43 +1,34 @@
-/* The model as a WebAssembly module with one instance and no imports. worklet.js calls it. */
+/* The model as a WebAssembly module with one effect and no imports. worklet.js calls it. */
 #include "model_effect.h"
 
 #define WK_EXPORT(name) __attribute__((export_name(name)))
 
 enum { WK_QUANTUM = 128 }; /* the most frames in one call */
 
-static model_t *instance;
-static wk_knobs knobs;
-static unsigned char memory[MODEL_SIZE];
+static wk_effect effect;
 static unsigned char weights[WK_WEIGHTS_BYTES] __attribute__((aligned(64)));
-static float controls[WK_CONTROLS + 1];
 static float inputs[MODEL_CHANNELS][WK_QUANTUM], outputs[MODEL_OUTPUT_CHANNELS][WK_QUANTUM];
 
 WK_EXPORT("quantum") size_t wk_quantum(void) { return WK_QUANTUM; }
 WK_EXPORT("weightsBytes") size_t wk_weights_bytes(void) { return sizeof weights; }
 WK_EXPORT("weights") void *wk_weights_address(void) { return weights; }
-WK_EXPORT("controls") float *wk_controls_address(void) { return controls; }
 WK_EXPORT("input") float *wk_input_address(size_t channel) { return inputs[channel]; }
 WK_EXPORT("output") float *wk_output_address(size_t channel) { return outputs[channel]; }
 
-/* Call it once the weights are in place. */
-WK_EXPORT("start") wk_status wk_start_effect(void) {
-    const wk_status status = model_init(&instance, memory, sizeof memory, weights, sizeof weights);
-    return status ? status : wk_bind_knobs(instance, &knobs);
-}
+WK_EXPORT("create") void wk_create_effect(void) { wk_create(&effect); }
+WK_EXPORT("turn") void wk_turn_parameter(int number, float value) { wk_turn(&effect, number, value); }
 
-WK_EXPORT("reset") void wk_reset_effect(void) { model_reset(instance); }
+/* Call it once the weights are in place. It grows the memory, and returns whether it succeeded. */
+WK_EXPORT("open") int wk_open_effect(double rate) { return !wk_open(&effect, weights, sizeof weights, rate, WK_OWN_LAYOUT); }
+
+WK_EXPORT("reset") void wk_reset_effect(void) { wk_restart(&effect); }
 
 WK_EXPORT("process") void wk_process_effect(size_t frames) {
-    static float in[WK_QUANTUM * MODEL_CHANNELS], out[WK_QUANTUM * MODEL_OUTPUT_CHANNELS];
-    const float *settings[WK_CONTROLS + 1], *sources[MODEL_CHANNELS];
+    const float *sources[MODEL_CHANNELS];
     float *sinks[MODEL_OUTPUT_CHANNELS];
-    for (size_t i = 0; i <= WK_CONTROLS; i++) settings[i] = controls + i;
     for (size_t i = 0; i < MODEL_CHANNELS; i++) sources[i] = inputs[i];
     for (size_t i = 0; i < MODEL_OUTPUT_CHANNELS; i++) sinks[i] = outputs[i];
-    wk_turn_knobs(&knobs, settings);
-    wk_interleave(in, sources, 0, frames);
-    model_process(instance, in, out, frames);
-    wk_deinterleave(sinks, out, 0, frames);
+    wk_play(&effect, sources, sinks, 0, frames);
 }
 
 /* There is no libc. The first three are single instructions of WebAssembly's bulk memory. */

@@ -3,9 +3,9 @@ import { description } from "./description.js";
 
 export { description };
 
-// The node's parameters are "bypass" and each control's `parameter`. Its port takes the messages
-// "reset", which starts a new signal, and "close", which lets it be collected. The model warms up
-// with `parameterData`, which holds the first values of any of the parameters.
+// The node has the `parameter` of each of the description's `controls` and `standardControls`. Its
+// port takes the messages "reset", which starts a new signal, and "close", which lets it be collected.
+// The model warms up with `parameterData`, which holds the first values of any of the parameters.
 export async function createEffect(context, parameterData = {}) {
   const { sampleRate, inputChannels, outputChannels, name } = description;
   if (sampleRate && context.sampleRate !== sampleRate) {

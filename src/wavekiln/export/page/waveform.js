@@ -9,8 +9,18 @@ export class Waveform {
     this.draw(0);
   }
 
-  show(sound) {
+  clear() {
     this.peaks.fill(0);
+  }
+
+  // For a live sound: its newest peak comes in from the right.
+  scroll(peak) {
+    this.peaks.copyWithin(0, 1)[BARS - 1] = Math.min(peak, 1);
+    this.draw(1, 1);
+  }
+
+  show(sound) {
+    this.clear();
     for (let channel = 0; channel < sound.numberOfChannels; channel++) {
       const samples = sound.getChannelData(channel);
       for (let i = 0; i < samples.length; i++) {
@@ -20,10 +30,10 @@ export class Waveform {
     }
   }
 
-  draw(playedShare) {
+  draw(playedShare, tallest = Math.max(...this.peaks) || 1) {
     const { width, height } = this.canvas, pen = this.canvas.getContext("2d");
     const { color, accentColor } = getComputedStyle(this.canvas);
-    const pitch = width / BARS, tallest = Math.max(...this.peaks) || 1;
+    const pitch = width / BARS;
     pen.clearRect(0, 0, width, height);
     this.peaks.forEach((peak, bar) => {
       const length = Math.max((height * peak) / tallest, 3);
