@@ -11,7 +11,7 @@ import pytest
 from support import nam_models as nam
 from support.emulation import STRICT_FLAGS, require, run
 from support.fuzzing.mutations import json_bytes, mutated_json
-from support.nam_cases import COMPILED, MODELS, SIZED_MODELS
+from support.nam_cases import COMPILED, MODELS, SIZED_MODELS, WIDE_MODELS
 from support.tools import missing_tool
 
 from wavekiln.player import write_player
@@ -27,7 +27,9 @@ SANITIZERS = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recove
 SETTINGS = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}
 NO_SECCOMP = 77
 EXAMPLES = {name: make(1) for name, make in COMPILED.items()} | {
-    name: make() for name, make in (MODELS | SIZED_MODELS).items() if name != "standard"
+    name: make()
+    for name, make in (MODELS | SIZED_MODELS | WIDE_MODELS).items()
+    if name != "standard"
 }
 
 
@@ -64,7 +66,9 @@ def test_sound_and_broken_files_under_the_sanitizers(folder, host, tmp_path):
     assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.parametrize("name", ["wavenet", "lstm condition", "amp and cabinet", "linear"])
+@pytest.mark.parametrize(
+    "name", ["wavenet", "lstm condition", "amp and cabinet", "long response after an amp"]
+)
 def test_processing_makes_no_allocation_and_no_system_call(folder, host, name):
     status = host("real time", folder / "corpus" / name).returncode
     if status == NO_SECCOMP:
@@ -72,7 +76,9 @@ def test_processing_makes_no_allocation_and_no_system_call(folder, host, name):
     assert status == 0
 
 
-@pytest.mark.parametrize("name", ["wavenet", "lstm condition", "gates and films", "linear"])
+@pytest.mark.parametrize(
+    "name", ["wavenet", "lstm condition", "gates and films", "long response after an amp"]
+)
 def test_a_failed_allocation_is_reported_and_leaks_nothing(folder, host, name):
     done = host("no memory", folder / "corpus" / name)
     assert done.returncode == 0, done.stderr.decode()

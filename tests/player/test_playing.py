@@ -6,26 +6,20 @@ import numpy as np
 import pytest
 from support import nam_models as nam
 from support.checks import assert_close
-from support.nam_cases import ACTIVATIONS, COMPILED, MODELS, SIZED_MODELS, slow_lstm, small
+from support.nam_cases import (
+    ACTIVATIONS,
+    COMPILED,
+    MODELS,
+    SIZED_MODELS,
+    WIDE_MODELS,
+    slow_lstm,
+    small,
+)
 from support.nam_oracle import play
 from support.players import NOT_SUPPORTED, OUT_OF_RANGE, Capture, RefusedError, build_player
 
 from wavekiln.codegen.targets import TARGETS, runs_here
 from wavekiln.player.library import USUAL_TARGETS
-
-WIDE_MODELS = {
-    "thirteen channels": lambda: small((13, 7), gated=True),
-    "long dilations": lambda: small((2,), dilations=(1, 63, 64, 700)),
-    "wide lstm": lambda: nam.lstm(19, 2, sample_rate=1000),
-    "long response of two channels": lambda: nam.linear(500, in_channels=2),
-    "long response after an amp": lambda: nam.sequential(
-        small(), nam.linear(640, sample_rate=None)
-    ),
-    "silent channel with a history": lambda: nam.sequential(
-        nam.lstm(1, 0, out_channels=2, sample_rate=1000),
-        nam.linear(9, in_channels=2, sample_rate=None),
-    ),
-}
 
 
 def sound_for(capture, frames=1500):

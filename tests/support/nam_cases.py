@@ -122,3 +122,17 @@ COMPILED = {
         ),
     ),
 }
+# These go past one tile, one block or one partition of the player's general kernels.
+WIDE_MODELS = {
+    "thirteen channels": lambda: small((13, 7), gated=True),
+    "long dilations": lambda: small((2,), dilations=(1, 63, 64, 700)),
+    "wide lstm": lambda: nam.lstm(19, 2, sample_rate=1000),
+    "long response of two channels": lambda: nam.linear(500, in_channels=2),
+    "long response after an amp": lambda: nam.sequential(
+        small(), nam.linear(640, sample_rate=None)
+    ),
+    "silent channel with a history": lambda: nam.sequential(
+        nam.lstm(1, 0, out_channels=2, sample_rate=1000),
+        nam.linear(9, in_channels=2, sample_rate=None),
+    ),
+}

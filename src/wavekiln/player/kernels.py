@@ -1,6 +1,6 @@
 """The general kernels: formulas whose sizes are all open, for the one kernel generator.
 
-`c/player_engine.h` declares the two signatures, and `c/player_general.c` calls them.
+`c/player_engine.h` declares the signatures, and `c/player_general.c` calls them.
 """
 
 import inspect
@@ -41,6 +41,7 @@ BLOCK = 64  # frames
 MOST_ROWS = 6  # of a product's tile; with two vectors each, they fit 16 registers
 MOST_VECTORS = 8
 POINTWISE_VECTORS = 2
+LSTM_CHAINS = 4  # partial sums of each gate
 PLAIN_ACTIVATIONS = (
     *("Tanh", "Sigmoid", "ReLU", "Hardtanh", "SiLU", "Hardswish", "Softsign", "Fasttanh"),
 )
@@ -54,7 +55,7 @@ def _leaky_hardtanh(a: Traced, low: Traced, high: Traced, below: Traced, above: 
     return where(a < low, low + below * (a - low), where(a > high, high + above * (a - high), a))
 
 
-# The parameters `out`, `a`, `b` and `c` are signals. Any others are the row's numbers, in order.
+# The parameters `a`, `b` and `c` are signals. Any others are the row's numbers, in order.
 POINTWISE: Mapping[str, Callable[..., Traced]] = {
     **{name.lower(): _plain(name) for name in PLAIN_ACTIVATIONS},
     "leaky_relu": lambda a, slope: leaky_relu(a, slope),
@@ -67,24 +68,20 @@ POINTWISE: Mapping[str, Callable[..., Traced]] = {
     "multiply_subtract": lambda a, b, c: c - a * b,
     "blend": lambda a, b, c: a * b + (1 - b) * c,
 }
-# An LSTM's units are padded to whole vectors, which its kernels count in place of frames. A load
-# would have to wait for a partial store, and each frame waits for the one before it.
-LSTM_POINTWISE: Mapping[str, Callable[..., Traced]] = {
-    "cell": lambda out, a, b, c: sigmoid(b) * out + sigmoid(a) * tanh(c),
-    "output": lambda a, b: sigmoid(a) * tanh(b),
+GATES = ("i", "f", "g", "o")
+# An LSTM's step. The output gate's sum comes last, where it can hide behind the cell's functions.
+LSTM: Mapping[str, Callable[..., Traced]] = {
+    "cell": lambda cell, i, f, g: sigmoid(f) * cell + sigmoid(i) * tanh(g),
+    "output": lambda cell, o: sigmoid(o) * tanh(cell),
 }
-GATES = 4
 
 
 def kernel_set(target: Target, symbol: str) -> list[str]:
     """The sections of a C file that defines the target's `kernel_set` as `symbol`."""
     rows = range(1, MOST_ROWS + 1)
-    products = {f"product_{x}": _product(_product_tiling(target, x)) for x in rows}
-    wide, single = Tiling(target.lanes, 1, POINTWISE_VECTORS), Tiling(target.lanes, 1)
-    pointwise = {f"pointwise_{name}": _pointwise(wide, x) for name, x in POINTWISE.items()}
-    gates = Tiling(target.lanes, 1, GATES, chains=target.registers // (2 * GATES))
-    lstm = {"lstm_gates": _product(gates, GATES * target.lanes)}
-    lstm |= {f"lstm_{n}": _pointwise(single, x, target.lanes) for n, x in LSTM_POINTWISE.items()}
+    products = {f"product_{x}": _product(target, x) for x in rows}
+    pointwise = {f"pointwise_{name}": _pointwise(target, x) for name, x in POINTWISE.items()}
+    lstm = {f"lstm_{name}": _lstm(target, x) for name, x in LSTM.items()}
     functions = products | pointwise | lstm
     code = [x.definition("static WK_KERNEL", name) for name, x in functions.items()]
     fields = braced([target.lanes, braced(list(products)), braced(list(pointwise)), *lstm])
@@ -125,38 +122,60 @@ def _product_tiling(target: Target, rows: int) -> Tiling:
     return Tiling(target.lanes, 1, vectors, row_axis=0, rows=rows, chains=chains)
 
 
-def _product(tiling: Tiling, unit: int = 1) -> Function:
-    """The argument `frames` counts in `unit`s."""
+def _product(target: Target, rows: int) -> Function:
     given = _Arguments(
         "out addend bias weights x",
         "frames taps inputs out_pitch addend_pitch weights_pitch x_pitch dilation",
     )
-    dims, summed = (tiling.rows, given["frames"] * unit), (given["taps"], given["inputs"])
+    dims, summed = (rows, given["frames"]), (given["taps"], given["inputs"])
     pitch = given["weights_pitch"]
     weights = given.access("weights", dims + summed, [1, 0, given["inputs"] * pitch, pitch])
     x = given.access("x", dims + summed, [0, 1, given["dilation"], given["x_pitch"]])
     term, bias = Product("mul", (weights, x), FLOAT32), given.access("bias", dims, [1, 0])
     total = Reduction("add", summed, term, bias, len(dims))
     value = Apply("add", (total, given.rows("addend", dims)), FLOAT32)
-    return given.function(Kernel(given.rows("out", dims), value, tiling=tiling))
+    return given.function(Kernel(given.rows("out", dims), value, (), _product_tiling(target, rows)))
 
 
-def _pointwise(tiling: Tiling, function: Callable[..., Traced], unit: int = 1) -> Function:
-    signals = ("out", "a", "b", "c")
+def _pointwise(target: Target, function: Callable[..., Traced]) -> Function:
     given = _Arguments(
         "out a b c numbers", "rows frames out_pitch a_pitch b_pitch c_pitch numbers_pitch"
     )
-    dims = (given["rows"], given["frames"] * unit)
-    names = list(inspect.signature(function).parameters)
-    operands = {name: given.rows(name, dims) for name in signals}
-    for place, name in enumerate(name for name in names if name not in signals):
+    dims = (given["rows"], given["frames"])
+    operands = {name: given.rows(name, dims) for name in "abc"}
+    numbers = [name for name in inspect.signature(function).parameters if name not in operands]
+    for place, name in enumerate(numbers):
         operands[name] = given.access("numbers", dims, [given["numbers_pitch"], 0], place)
+    tiling = Tiling(target.lanes, 1, POINTWISE_VECTORS)
+    return given.function(Kernel(given.rows("out", dims), _traced(function, operands), (), tiling))
+
+
+def _lstm(target: Target, function: Callable[..., Traced]) -> Function:
+    """Units come in whole vectors, since the next frame's loads would wait for a partial store."""
+    given = _Arguments("out cell matrix x", "vectors inputs")
+    dims, summed = (given["vectors"], target.lanes), (given["inputs"],)
+    row = len(GATES) * target.lanes
+    panel = (1 + given["inputs"]) * row
+    x = given.access("x", dims + summed, [0, 0, 1])
+    operands: dict[str, Formula] = {"cell": given.access("cell", dims, [target.lanes, 1])}
+    for place, gate in enumerate(GATES):
+        bias = given.access("matrix", dims, [panel, 1], place * target.lanes)
+        weights = given.access("matrix", dims + summed, [panel, 1, row], row + place * target.lanes)
+        operands[gate] = Reduction("add", summed, Product("mul", (x, weights), FLOAT32), bias, 2)
+    tiling = Tiling(target.lanes, 1, chains=LSTM_CHAINS)
+    out = given.access("out", dims, [target.lanes, 1])
+    return given.function(Kernel(out, _traced(function, operands), (), tiling))
+
+
+def _traced(function: Callable[..., Traced], operands: Mapping[str, Formula]) -> Formula:
+    """The function of those operands that its parameters name."""
+    names = list(inspect.signature(function).parameters)
     graph = import_function(function, [np.float32(0)] * len(names), Request()).graph
     leaves = {value: operands[name] for value, name in zip(graph.inputs, names, strict=True)}
-    return given.function(Kernel(operands["out"], _formula(graph.outputs[0], leaves), (), tiling))
+    return _formula(graph.outputs[0], leaves)
 
 
-def _formula(value: Value, leaves: Mapping[Value, Access]) -> Formula:
+def _formula(value: Value, leaves: Mapping[Value, Formula]) -> Formula:
     match value.primitive:
         case Constant(array):
             return Literal.of(array.item(), value.dtype)

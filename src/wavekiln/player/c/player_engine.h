@@ -15,18 +15,20 @@ typedef void product_kernel(float *out, const float *addend, const float *bias, 
                             ptrdiff_t frames, ptrdiff_t taps, ptrdiff_t inputs, ptrdiff_t out_pitch,
                             ptrdiff_t addend_pitch, ptrdiff_t weights_pitch, ptrdiff_t x_pitch, ptrdiff_t dilation);
 
-/* out[r, t] is a function of itself, a[r, t], b[r, t], c[r, t] and the row's numbers. */
+/* out[r, t] is a function of a[r, t], b[r, t], c[r, t] and the row's numbers. */
 typedef void pointwise_kernel(float *out, const float *a, const float *b, const float *c, const float *numbers,
                               ptrdiff_t rows, ptrdiff_t frames, ptrdiff_t out_pitch, ptrdiff_t a_pitch,
                               ptrdiff_t b_pitch, ptrdiff_t c_pitch, ptrdiff_t numbers_pitch);
+
+/* Half of an LSTM's step. `x` holds the input and then the last output, and `matrix` is
+ * [vector of units][the bias, then each of x][gate][lane]. */
+typedef void lstm_kernel(float *out, const float *cell, const float *matrix, const float *x, ptrdiff_t vectors, ptrdiff_t inputs);
 
 typedef struct {
     int32_t lanes;
     product_kernel *products[MOST_ROWS]; /* for one row, two rows, and so on */
     pointwise_kernel *pointwise[KERNEL_COUNT];
-    /* For these, `frames` is the count of vectors in one gate. */
-    product_kernel *lstm_gates;
-    pointwise_kernel *lstm_cell, *lstm_output;
+    lstm_kernel *lstm_cell, *lstm_output;
 } kernel_set;
 
 /* The rows of a product's next tile. The last two share what is left, so that neither is thin. */

@@ -90,51 +90,59 @@ static void convolve(const kernel_set *kernels, const task *t, ptrdiff_t frames)
     }
 }
 
-/* ---- LSTM layers. Their state is the cell, the last output, and a few frames' outputs and gates. ---- */
+/* ---- LSTM layers ---- */
 
-static ptrdiff_t padded_units(const kernel_set *kernels, const step *layer) { return (ptrdiff_t)rounded_up(layer->rows, kernels->lanes); }
-static int64_t lstm_floats(const kernel_set *kernels, const step *layer) { return padded_units(kernels, layer) * (2 + (GATES + 1) * MOST_ROWS); }
+/* A layer's state is its cell and two slots, which frames use in turn. In a slot, the output of one
+ * frame starts on a cache line, and the input of the next lies just before it. */
+typedef struct { ptrdiff_t inputs, units, slot_floats, outputs, floats; } lstm_layout;
 
-/* The matrix becomes [input][gate][unit], and the bias follows as its last row. */
-static wk_status pack_lstm(player_t *self, const kernel_set *kernels, task *t, const float *file) {
-    const int64_t units = t->what.rows, padded = padded_units(kernels, &t->what), columns = t->what.conv.inputs + units;
+static lstm_layout layout_of(const step *layer) {
+    const ptrdiff_t inputs = (ptrdiff_t)layer->conv.inputs, units = layer->rows;
+    const ptrdiff_t before = (ptrdiff_t)rounded_up(inputs, LINE_FLOATS), padded = (ptrdiff_t)rounded_up(units, LINE_FLOATS);
+    const lstm_layout layout = {inputs, units, before + padded, padded + before, padded + 2 * (before + padded)};
+    return layout;
+}
+
+static wk_status pack_lstm(player_t *self, ptrdiff_t lanes, task *t, const float *file) {
+    const lstm_layout at = layout_of(&t->what);
+    const ptrdiff_t units = at.units, columns = at.inputs + units;
     const float *matrix = file + t->what.conv.weights, *bias = matrix + GATES * units * columns, *first = bias + GATES * units;
-    float *packed = player_wk_allocate(self, (columns + 1) * GATES * padded, sizeof *packed);
+    float *packed = player_wk_allocate(self, (1 + columns) * GATES * rounded_up(units, lanes), sizeof *packed);
     if (!packed) return WK_OUT_OF_MEMORY;
-    for (int64_t row = 0; row < GATES * units; row++)
-        for (int64_t column = 0; column <= columns; column++)
-            packed[(column * GATES + row / units) * padded + row % units] = column < columns ? matrix[row * columns + column] : bias[row];
+    for (ptrdiff_t row = 0; row < GATES * units; row++) {
+        const ptrdiff_t gate = row / units, unit = row % units;
+        float *const to = packed + (unit / lanes * (1 + columns) * GATES + gate) * lanes + unit % lanes;
+        *to = bias[row];
+        for (ptrdiff_t column = 0; column < columns; column++) to[(1 + column) * GATES * lanes] = matrix[row * columns + column];
+    }
     t->weights = packed;
-    t->bias = packed + columns * GATES * padded;
+    memcpy(t->own + at.outputs, first, (size_t)units * sizeof *first);
     memcpy(t->own, first + units, (size_t)units * sizeof *first);
-    memcpy(t->own + padded, first, (size_t)units * sizeof *first);
     return WK_OK;
 }
 
-/* It takes one tile of frames at a time, so that their gates stay in the cache beside the matrix. */
+static void copy_column(float *to, ptrdiff_t to_pitch, const float *from, ptrdiff_t from_pitch, ptrdiff_t rows) {
+    for (ptrdiff_t row = 0; row < rows; row++) to[row * to_pitch] = from[row * from_pitch];
+}
+
+/* Each frame waits long for the one before it. The copies are placed where they fill that wait. */
 static void recur(const kernel_set *kernels, const task *t, ptrdiff_t frames) {
-    const ptrdiff_t units = t->what.rows, padded = padded_units(kernels, &t->what), width = GATES * padded;
-    const ptrdiff_t inputs = (ptrdiff_t)t->what.conv.inputs, vectors = padded / kernels->lanes, pitch = t->out.pitch;
-    float *const cell = t->own, *const hidden = cell + padded, *const all_gates = hidden + (1 + MOST_ROWS) * padded;
-    const float *last = hidden;
-    for (ptrdiff_t first = 0, rows; first < frames; first += rows) {
-        /* In both products the signal stands in for the kernel's weights, and the matrix for its signal. */
-        rows = tile_rows(frames - first);
-        kernels->products[rows - 1](all_gates, t->bias, zeros, now(t->a) + first, t->weights, width, 1, inputs, width, 0, t->a.pitch, width, 0);
-        for (ptrdiff_t frame = 0; frame < rows; frame++) {
-            float *const gates = all_gates + frame * width, *const next = hidden + (1 + frame) * padded;
-            kernels->lstm_gates(gates, gates, zeros, last, t->weights + inputs * width, vectors, 1, units, 0, 0, 1, width, 0);
-            kernels->lstm_cell(cell, gates, gates + padded, gates + 2 * padded, zeros, 1, vectors, 0, 0, 0, 0, 0);
-            kernels->lstm_output(next, gates + 3 * padded, cell, zeros, zeros, 1, vectors, 0, 0, 0, 0, 0);
-            last = next;
-        }
-        for (ptrdiff_t frame = 0; frame < rows; frame++) {
-            const float *const result = hidden + (1 + frame) * padded;
-            float *const out = now(t->out) + first + frame;
-            for (ptrdiff_t unit = 0; unit < units; unit++) out[unit * pitch] = result[unit];
-        }
+    const lstm_layout at = layout_of(&t->what);
+    const ptrdiff_t vectors = (at.units + kernels->lanes - 1) / kernels->lanes, columns = at.inputs + at.units;
+    const float *const in = now(t->a);
+    float *const cell = t->own, *const out = now(t->out), *const first = t->own + at.outputs;
+    float *last = first, *next = first + at.slot_floats;
+    copy_column(last - at.inputs, 1, in, t->a.pitch, at.inputs);
+    for (ptrdiff_t frame = 0; frame < frames; frame++) {
+        float *const spare = last;
+        kernels->lstm_cell(cell, cell, t->weights, last - at.inputs, vectors, columns);
+        kernels->lstm_output(next, cell, t->weights, last - at.inputs, vectors, columns);
+        if (frame) copy_column(out + frame - 1, t->out.pitch, last, 1, at.units);
+        if (frame + 1 < frames) copy_column(next - at.inputs, 1, in + frame + 1, t->a.pitch, at.inputs);
+        last = next, next = spare;
     }
-    memcpy(hidden, last, (size_t)padded * sizeof *hidden);
+    copy_column(out + frames - 1, t->out.pitch, last, 1, at.units);
+    if (last != first) memcpy(first, last, (size_t)at.units * sizeof *first);
 }
 
 /* ---- Running ---- */
@@ -211,8 +219,8 @@ static operand operand_of(const engine *e, view x) {
 
 static int64_t filter_floats(const step *what) { return what->conv.is_response ? player_wk_filter_floats(what->conv.taps) : 0; }
 
-static int64_t own_bytes(const kernel_set *kernels, const step *what) {
-    return rounded_up(what->kind == STEP_LSTM ? lstm_floats(kernels, what) : filter_floats(what), LINE_FLOATS) * (int64_t)sizeof(float);
+static int64_t own_bytes(const step *what) {
+    return rounded_up(what->kind == STEP_LSTM ? layout_of(what).floats : filter_floats(what), LINE_FLOATS) * (int64_t)sizeof(float);
 }
 
 static wk_status prepare_task(player_t *self, const engine *e, task *t, const plan *wanted) {
@@ -228,7 +236,7 @@ static wk_status prepare_task(player_t *self, const engine *e, task *t, const pl
         return t->long_filter ? WK_OK : WK_OUT_OF_MEMORY;
     }
     if (t->what.kind == STEP_CONVOLUTION) return pack_convolution(self, t, wanted->weights.items);
-    if (t->what.kind == STEP_LSTM) return pack_lstm(self, e->kernels, t, wanted->weights.items);
+    if (t->what.kind == STEP_LSTM) return pack_lstm(self, e->kernels->lanes, t, wanted->weights.items);
     if (function->weight != NONE) function->numbers[0] = wanted->weights.items[function->weight];
     t->weights = function->numbers;
     if (function->slopes == NONE) return WK_OK;
@@ -246,7 +254,7 @@ wk_status player_wk_start_general(player_t *self, const plan *wanted, const kern
     if (!e || !rings || !(e->tasks = player_wk_allocate(self, (int64_t)steps, sizeof *e->tasks))) return WK_OUT_OF_MEMORY;
     for (size_t i = 0; i < signals; i++) bytes = place_ring(&rings[i], wanted->signals.items[i], bytes);
     own = bytes;
-    for (size_t i = 0; i < steps; i++) bytes += own_bytes(kernels, &wanted->steps.items[i]);
+    for (size_t i = 0; i < steps; i++) bytes += own_bytes(&wanted->steps.items[i]);
     if (bytes > MOST_STATE_BYTES) return WK_NOT_SUPPORTED;
     if (!(e->run.cursors = player_wk_allocate(self, bytes, 1))) return WK_OUT_OF_MEMORY;
     self->state = e->run.memory = (unsigned char *)e->run.cursors;
@@ -260,7 +268,7 @@ wk_status player_wk_start_general(player_t *self, const plan *wanted, const kern
     for (size_t i = 0; i < steps; i++) {
         e->tasks[i].what = wanted->steps.items[i];
         e->tasks[i].own = (float *)(void *)(self->state + own);
-        own += own_bytes(kernels, &wanted->steps.items[i]);
+        own += own_bytes(&wanted->steps.items[i]);
         WK_TRY(prepare_task(self, e, &e->tasks[i], wanted));
     }
 
