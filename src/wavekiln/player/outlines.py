@@ -9,7 +9,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from wavekiln.compiler.driver import naming_the_file
+from wavekiln.errors import naming_the_file
 from wavekiln.frontends.documents import limits
 from wavekiln.frontends.documents.reading import read_document
 from wavekiln.frontends.nam import import_nam
