@@ -145,7 +145,7 @@ def _constants_header() -> str:
     }
     pointwise = [f"KERNEL_{name.upper()}" for name in (*kernels.POINTWISE, "count")]
     return c_file([
-        syntax.comment("What the player's C and its generator must agree on."),
+        syntax.comment("What the fixed C and its generator must agree on."),
         "\n".join(f"#define {name} {value}" for name, value in constants.items()),
         f"enum {braced(pointwise)};",
         f"enum {braced([f'RECIPE_{action.name}' for action in Action])};",
