@@ -80,7 +80,12 @@ class _Template:
 
     def _general_access(self, access: Access) -> Access:
         pattern, pointer = access.pattern, None
-        if access.buffer:
+        offset: Dim = 0
+        if twin := next((x for x, own in self.pointers.items() if _mirrors(access, own)), None):
+            # Through one pointer, both get their elements from the same loads.
+            pointer = twin
+            offset = self._number("stride", pattern.offset - self.pointers[twin].pattern.offset)
+        elif access.buffer:
             pointer = _stand_in(len(self.pointers), access.dtype, access.buffer.role is Role.INPUT)
             self.pointers[pointer] = access
         tiling, tile_strides = self._tiling, access.tile_strides
@@ -90,8 +95,9 @@ class _Template:
             else stride
             for axis, stride in enumerate(pattern.strides)
         )
-        offset = 0 if pointer else self._number("first", pattern.offset)
-        self.positions.update(symbols_in(offset))
+        if not pointer:
+            offset = self._number("first", pattern.offset)
+            self.positions.update(symbols_in(offset))
         lookups = tuple(
             replace(
                 x,
@@ -127,6 +133,14 @@ class _Template:
         symbol = Symbol(f"{kind}{len(self.numbers)}")
         self.numbers[symbol] = value
         return symbol.dim
+
+
+def _mirrors(a: Access, b: Access) -> bool:
+    """Whether both read the same pairs of elements, in opposite orders."""
+    pairs = (axis for axis, dim in enumerate(b.pattern.dims) if dim == 2 and axis in b.axes)
+    return a.buffer is b.buffer and any(
+        a == b.viewed(b.pattern.stepped(x, 1, 2, -1)) for x in pairs
+    )
 
 
 @cache
