@@ -10,7 +10,7 @@ from wavekiln.codegen.loops.unrolling import is_straight, unroll
 from wavekiln.codegen.tiled_loops import counter
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.buffers import Buffer, typical
-from wavekiln.schedule.program.formulas import FLOAT32, map_accesses, reductions
+from wavekiln.schedule.program.formulas import FLOAT32, FLOAT64, map_accesses, reductions
 from wavekiln.schedule.program.steps import Kernel, Loop, own_accesses
 from wavekiln.symbolic import Dim, Symbol, product, symbols_in
 
@@ -33,6 +33,12 @@ def as_recurrence(loop: Loop, machine: Machine) -> Recurrence | None:
     if sum(_terms(kernel) for kernel in kernels) > MOST_TERMS:
         return None
     touched = [access for kernel in kernels for access, _ in own_accesses(kernel)]
+    # Buffers of different types may share memory in the arena, so one function cannot mix them.
+    dtypes = {access.dtype for access in touched}
+    if dtypes not in ({FLOAT32}, {FLOAT64}):
+        return None
+    is_single = FLOAT32 in dtypes
+    lanes = machine.lanes if is_single else 1
     outer = symbols_in(
         *(x for access in touched for x in (*access.pattern.strides, access.pattern.offset))
     )
@@ -46,11 +52,12 @@ def as_recurrence(loop: Loop, machine: Machine) -> Recurrence | None:
     body = unroll(tuple(Scope(kernel_loops(kernel)) for kernel in kernels))
     if not is_straight(body):
         return None
-    body = forward_stores(body, machine.lanes)
-    carries = {x: n for x, n in promotable(body, machine.lanes).items() if x.is_mutable}
-    if not 0 < sum(carries.values()) <= machine.registers // CARRY_SHARE:
+    body = forward_stores(body, lanes)
+    carries = {x: n for x, n in promotable(body, lanes).items() if x.is_mutable}
+    # Doubles are scalars, whose sums need few registers.
+    if not 0 < sum(carries.values()) <= machine.registers // (CARRY_SHARE if is_single else 1):
         return None
-    before, body, after = keep_in_locals(body, carries, machine.lanes)
+    before, body, after = keep_in_locals(body, carries, lanes)
     passes = For(step, size(first.dim), infix(step.value, "<", end.dim), 1, body)
 
     buffers: dict[Buffer, None] = dict.fromkeys(x.buffer for x in touched if x.buffer)
@@ -65,12 +72,12 @@ def as_recurrence(loop: Loop, machine: Machine) -> Recurrence | None:
 
 
 def _is_plain(kernel: Kernel) -> bool:
-    """Of fixed size, and on float32 alone, since other types may share its memory in the arena."""
+    """Of fixed size, and without addresses from data."""
     extents = (x for part in reductions(kernel.value) for x in part.extents)
     return (
         not kernel.tiling.is_general
         and all(isinstance(dim, int) for dim in (*kernel.dims, *extents))
-        and all(x.dtype == FLOAT32 and not x.lookups for x, _ in own_accesses(kernel))
+        and not any(x.lookups for x, _ in own_accesses(kernel))
     )
 
 

@@ -40,12 +40,14 @@ def _with_feedback(b: Traced, a: Traced, signal: Traced) -> Traced:
     """The transposed direct form II, along the first axis."""
     order = dim_max(dim_max(b.size, a.size) - 1, 1)
     forward, backward = (pad_axis(c[1:], 0, 0, order - c[1:].size) for c in (b, a))
+    # With the output written out in the update, a step waits for only one product and one sum.
+    gains = forward - backward * b[0]
 
     def step(carries: Tensors, frames: Tensors) -> tuple[Tensors, Tensors]:
         (state,), (x,) = carries, frames
-        y = b[0] * x + state[..., 0]
         later = pad_axis(state.narrow(-1, 1, order - 1), -1, 0, 1)
-        return [later + forward * x[..., None] - backward * y[..., None]], [y]
+        following = later + gains * x[..., None] - backward * state[..., :1]
+        return [following], [b[0] * x + state[..., 0]]
 
     _, (result,) = scan(step, [full((*signal.shape[1:], order), 0, signal.dtype)], [signal])
     return result

@@ -1,6 +1,6 @@
 """Keeps a loop's small buffers in locals, so that a recurrence never waits for memory.
 
-Both passes take the body of a loop, as straight code.
+Both passes take the body of a loop, as straight code on one type of float.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -25,7 +25,6 @@ from wavekiln.codegen.loops.form import (
     statements,
 )
 from wavekiln.schedule.program.buffers import Buffer
-from wavekiln.schedule.program.formulas import FLOAT32
 from wavekiln.symbolic import product
 
 Simple = Define | Assign | Store
@@ -50,7 +49,7 @@ def forward_stores(body: Block, lanes: int) -> Block:
 
     def visit(statement: Simple) -> Block:
         value = rewritten_value(statement.value, forwarded)
-        if not isinstance(statement, Store) or statement.place.type.dtype != FLOAT32:
+        if not isinstance(statement, Store):
             return (statement._replace(value=value),)
         local, place = Local("kept", value.type, is_mutable=False), statement.place
         for key in [x for x, (other, _) in stored.items() if _may_overlap(other, place, lanes)]:
@@ -98,7 +97,7 @@ def promotable(body: Block, lanes: int) -> dict[Buffer, int]:
         buffer, total = place.operands[0].detail, product(place.operands[0].detail.extents)
         # Another thread may own any part that the body does not write.
         starts = {_position(x) for x in places if x.operands[0].detail is buffer}
-        if buffer.dtype == FLOAT32 and isinstance(total, int) and len(starts) * lanes >= total:
+        if isinstance(total, int) and len(starts) * lanes >= total:
             counts[buffer] = -(-total // lanes)
     unsuited = {x.operands[0].detail for x in places if not _is_register(x, lanes, is_store=True)}
     for statement in statements(body):
@@ -134,7 +133,7 @@ def _is_register(place: Expression, lanes: int, is_store: bool) -> bool:
 
 def keep_in_locals(body: Block, buffers: Mapping[Buffer, int], lanes: int) -> Promotion:
     """`buffers` are `promotable`, and hold something before the loop and after it."""
-    kind = Type(FLOAT32, lanes > 1)
+    kind = Type(next(iter(buffers)).dtype, lanes > 1)
     held = {x: [Local("carry", kind) for _ in range(count)] for x, count in buffers.items()}
 
     def local_of(place: Expression) -> Local | None:

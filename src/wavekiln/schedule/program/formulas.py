@@ -15,7 +15,7 @@ from wavekiln.symbolic import Bindings, Dim, Shape, substitute
 from wavekiln.tensor import Pattern
 
 BOOL, FLOAT32, INT64 = np.dtype(bool), np.dtype(np.float32), np.dtype(np.int64)
-FLOAT16, INT32 = np.dtype(np.float16), np.dtype(np.int32)
+FLOAT16, FLOAT64, INT32 = np.dtype(np.float16), np.dtype(np.float64), np.dtype(np.int32)
 BYTES = (np.dtype(np.int8), np.dtype(np.uint8))
 LANE_INTEGERS = (*BYTES, INT32)  # each takes 32 bits of a vector
 
