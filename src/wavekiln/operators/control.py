@@ -18,7 +18,12 @@ Step: TypeAlias = Callable[[Tensors, Tensors], tuple[Tensors, Tensors]]
 
 
 def scan(
-    step: Step, carries: Tensors, sequences: Tensors, count: Dim | None = None, stops: bool = False
+    step: Step,
+    carries: Tensors,
+    sequences: Tensors,
+    count: Dim | None = None,
+    stops: bool = False,
+    is_filter: bool = False,
 ) -> tuple[list[Traced], list[Traced]]:
     """Loop `step(carries, frames) -> (carries, frames)` over the first axis of the sequences.
 
@@ -42,7 +47,7 @@ def scan(
     invariants = [value for value in free_values(nodes, results) if value not in arguments]
     body = _region(nodes, [*arguments, *invariants], results)
     trips = Symbol.fresh("trips", 0, bounds(count)[1]) if stops else None
-    loop = Scan(body, len(carries), len(sequences), count, trips=trips)
+    loop = Scan(body, len(carries), len(sequences), count, trips=trips, is_filter=is_filter)
     outputs = [Traced(x) for x in loop.apply(*_values([*carries, *sequences]), *invariants)]
     return outputs[: len(carries)], outputs[len(carries) :]
 

@@ -30,6 +30,7 @@ class Scan(Primitive):
     count: Dim
     first: Dim = 0
     trips: Symbol | None = None
+    is_filter: bool = False  # It is linear in float64, and its results are rounded to float32.
     depends = Depends.INPUTS
 
     def split(self, operands: tuple[Item, ...]) -> tuple[tuple[Item, ...], ...]:

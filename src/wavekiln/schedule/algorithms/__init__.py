@@ -8,6 +8,7 @@ from functools import partial
 
 from wavekiln.ir import Graph
 from wavekiln.primitives import History
+from wavekiln.schedule.algorithms.blocked_scans import match_narrow_filter
 from wavekiln.schedule.algorithms.byte_histories import with_byte_histories
 from wavekiln.schedule.algorithms.byte_products import match_byte_product, match_second_offset
 from wavekiln.schedule.algorithms.linear_chains import match_linear_chain
@@ -43,5 +44,7 @@ def choose_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Gra
         if not (is_tight or is_stream or machine.matrix_unit):
             match = partial(match_convolution, machine=machine, is_fast=settings.is_math_fast)
             graph = replace_matches(graph, match)
+    if not is_tight:
+        graph = replace_matches(graph, match_narrow_filter)
     graph = partition_long_filters(graph, machine, is_tight)
     return replace_matches(graph, match_division)
