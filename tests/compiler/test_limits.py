@@ -135,3 +135,14 @@ def test_compiling_keeps_few_copies_of_the_weights(tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < most * size
+
+
+def test_a_cached_recipe_does_not_hold_quantised_weights(tmp_path, monkeypatch):
+    monkeypatch.setenv("WAVEKILN_CACHE", str(tmp_path))
+    rng = np.random.default_rng(0)
+    tables = {name: rng.integers(-128, 128, (1024, 1024), np.int8) for name in "ab"}
+    text = "(int64[2] i) => (y, z) { y = Gather(a, i)  z = Gather(b, i) }"
+    for _ in range(2):
+        got = wk.compile(parse(text, **tables))(np.int64([5, 900]))
+        np.testing.assert_array_equal(got, [table[[5, 900]] for table in tables.values()])
+    assert sum(x.stat().st_size for x in (tmp_path / "architectures").iterdir()) < 1 << 19

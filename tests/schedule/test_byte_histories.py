@@ -56,7 +56,7 @@ def kernels_and_histories(function, **options):
     return kernels, [buffer for buffer in buffers if buffer and buffer.history]
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("dtype", [pytest.param(np.int8, marks=pytest.mark.slow), np.uint8])
 def test_a_stream_gives_the_offline_integers(dtype):
     x = noise(1, 10, 150)
     want = wk.compile(network(dtype), example=(x,))(x)

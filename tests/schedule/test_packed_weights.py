@@ -2,15 +2,21 @@
 
 import numpy as np
 import pytest
+from support.checks import assert_close
 from support.schedules import scheduled
-from support.targets import EVERY_TARGET, assert_right_on
-from support.traced_runs import noise
+from support.targets import assert_right_on
+from support.traced_runs import noise, trace
 
 from wavekiln.operators.convolution import conv
 from wavekiln.operators.products import linear
 from wavekiln.operators.quantization import centered
 from wavekiln.operators.shapes import merge_axes
 from wavekiln.operators.traced import constant, parameter
+from wavekiln.primitives.reference import run_reference
+from wavekiln.schedule.algorithms.matching import replace_matches
+from wavekiln.schedule.algorithms.packed_products import match_packed_product
+
+SLOW_TARGETS = ("portable", "avx512", "neon", "wasm", "cortex-m7")
 
 
 def codes(shape, bits, dtype):
@@ -48,11 +54,40 @@ def layers(x):
     )
 
 
-@pytest.mark.parametrize("target", EVERY_TARGET)
+def random_layer(seed):
+    """Any view of blocks: in either order, sliced on both axes, with or without a step."""
+    rng = np.random.default_rng(seed)
+    shape, axis = [int(x) for x in rng.integers(1, 5, 3)], int(rng.integers(1, 3))
+    shape[axis] = int(rng.choice([8, 9, 16]))
+    shared = [axis, *(n for n in range(3) if rng.random() < 0.2)]
+    options = {"bits": int(rng.choice([2, 4, 8])), "dtype": (np.int8, np.uint8)[seed % 2]}
+    weights = merge_axes(dequantised(tuple(shape), shared, **options), axis - 1)
+    weights = weights.T if axis == 1 else weights
+    for place, dim in enumerate(weights.shape):
+        start = int(rng.choice([0, 0, 1, shape[axis]])) % dim
+        count = int(rng.integers(1, dim - start + 1))
+        weights = weights.narrow(place, start, -(-count // (step := 1 + (seed % 7 == 0))), step)
+    return lambda x: linear(x[:, : weights.shape[1]], weights)
+
+
+def test_any_view_of_the_blocks_keeps_its_meaning():
+    x, packed = noise(2, 64), 0
+    for seed in range(200):
+        graph = trace(lambda x, seed=seed: random_layer(seed)(x), x)
+        rewritten = replace_matches(graph, match_packed_product)
+        packed += rewritten is not graph
+        assert_close(run_reference(rewritten, [x])[0], run_reference(graph, [x])[0], 1e-5)
+    assert packed > 40
+
+
+@pytest.mark.parametrize(
+    "target", ["avx2", *(pytest.param(x, marks=pytest.mark.slow) for x in SLOW_TARGETS)]
+)
 def test_products_are_right(target, monkeypatch):
     assert_right_on(target, monkeypatch, layers, [(noise(7, 64),)], 1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"optimize": "size"}, {"threads": 2}, {"weights": "f16"}])
 def test_any_number_of_rows(options, monkeypatch):
     def layer(x):

@@ -16,7 +16,13 @@ from wavekiln.bundle import Bundle
 from wavekiln.bundle.weights import aligned_room
 from wavekiln.codegen.targets import runs_here
 from wavekiln.compiler.footprint import check_ram, with_code_size
-from wavekiln.compiler.jobs import Job, import_jobs, parameter_origins, pooled_parameters
+from wavekiln.compiler.jobs import (
+    Job,
+    import_jobs,
+    large_constants,
+    parameter_origins,
+    pooled_parameters,
+)
 from wavekiln.compiler.kinds import is_chain, is_path, stages_of
 from wavekiln.compiler.options import Options, Shapes, checked_options
 from wavekiln.compiler.recipe import Architecture
@@ -175,7 +181,7 @@ def _bundle_jobs(jobs: Sequence[Job]) -> Bundle:
 
     key = _architecture_key(jobs, parameters, numbers)
     architecture: Architecture = pickle.loads(cached_bytes("architectures", key, generated))
-    weights = architecture.recipe.follow(parameters)
+    weights = architecture.recipe.follow([*parameters, *large_constants(jobs)])
     return Bundle(architecture.manifest, architecture.sources, weights)
 
 

@@ -11,9 +11,11 @@ from wavekiln.compiler.kinds import is_capture, stages_of
 from wavekiln.compiler.options import Options
 from wavekiln.compiler.sources import import_network
 from wavekiln.errors import InputError
-from wavekiln.ir import Array, Graph, Network, Parameter
+from wavekiln.ir import Array, Constant, Graph, Network, Parameter
 from wavekiln.ir.printer import format_graph
 from wavekiln.toolchain.cache import digest
+
+LARGE_CONSTANT = 1 << 16  # elements
 
 
 class Job(NamedTuple):
@@ -75,6 +77,12 @@ def pooled_parameters(jobs: Sequence[Job]) -> tuple[list[Parameter], dict[Parame
                 pool.append(parameter)
             numbers[parameter] = number
     return pool, numbers
+
+
+def large_constants(jobs: Sequence[Job]) -> list[Constant]:
+    """Such as quantised weights. A cached recipe refers to these by their place in this list."""
+    leaves = (node.primitive for network, _ in jobs for node in network.graph.all_nodes())
+    return [x for x in leaves if isinstance(x, Constant) and x.array.size >= LARGE_CONSTANT]
 
 
 class _WeightLists:

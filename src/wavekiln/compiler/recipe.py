@@ -10,20 +10,26 @@ from wavekiln.bundle import Manifest
 from wavekiln.bundle.weights import ALIGNMENT, weights_file
 from wavekiln.ir import Array, Constant, Node, Parameter, Primitive, Value
 from wavekiln.ir.graph import ancestors
+from wavekiln.ir.leaves import Stored
 from wavekiln.toolchain.cache import digest
 
 
 @dataclass(frozen=True)
 class _Step:
-    action: Primitive | int  # or the number of a parameter
+    action: Primitive | int  # or the number of a parameter or of a large constant
     operands: tuple[int, ...]  # numbers of earlier steps
 
 
 class WeightPool:
     """Gives arrays their places in the file. Those made alike from one parameter get the same."""
 
-    def __init__(self, numbers: Mapping[Parameter, int]) -> None:
+    def __init__(
+        self, numbers: Mapping[Parameter, int], constants: Sequence[Constant] = ()
+    ) -> None:
+        """The `constants` are numbered after the parameters, so a recipe need not hold them."""
         self._numbers = numbers
+        first = max(numbers.values(), default=-1) + 1
+        self._constants = {constant: n for n, constant in enumerate(constants, first)}
         self._steps: list[_Step] = []
         self._known: dict[Hashable, int] = {}
         self._step_of: dict[Node, int] = {}
@@ -54,6 +60,7 @@ class WeightPool:
             identity = action = self._numbers[action]
         elif isinstance(action, Constant):
             identity = (action.array.dtype, action.array.shape, digest(action.array.tobytes()))
+            action = self._constants.get(action, action)
         else:
             identity = (action, repr(action))  # 0.0 equals -0.0
         operands = tuple(self._step_of[value.node] for value in node.inputs)
@@ -70,10 +77,10 @@ class Recipe:
     architecture: bytes
     size: int
 
-    def follow(self, parameters: Sequence[Parameter]) -> memoryview:
+    def follow(self, parameters: Sequence[Stored]) -> memoryview:
         return weights_file(self.architecture, self.size, self._arrays(parameters))
 
-    def _arrays(self, parameters: Sequence[Parameter]) -> Iterator[tuple[int, Array]]:
+    def _arrays(self, parameters: Sequence[Stored]) -> Iterator[tuple[int, Array]]:
         last_reads = {
             operand: place for place, step in enumerate(self.steps) for operand in step.operands
         }

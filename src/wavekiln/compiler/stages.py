@@ -9,7 +9,7 @@ from wavekiln.codegen.processors import build_condition
 from wavekiln.codegen.sources import format_loops, write_sources
 from wavekiln.codegen.variants import VariantSources, VariantTable
 from wavekiln.compiler.combining import combined_manifest
-from wavekiln.compiler.jobs import Job
+from wavekiln.compiler.jobs import Job, large_constants
 from wavekiln.compiler.limits import check_memory
 from wavekiln.compiler.options import Options
 from wavekiln.compiler.recipe import Architecture, WeightPool
@@ -71,7 +71,7 @@ def schedule_network(network: Network, options: Options) -> tuple[Entry, Schedul
 
 def generate(jobs: Sequence[Job], numbers: Mapping[Parameter, int]) -> Architecture:
     """One variant per job, over one pool of weights."""
-    pool = WeightPool(numbers)
+    pool = WeightPool(numbers, large_constants(jobs))
     has_targets = len({options.target for _, options in jobs}) > 1
     variants, manifests = [], []
     for number, (network, options) in enumerate(jobs):

@@ -22,6 +22,8 @@ from wavekiln.symbolic import Dim, bounds, dim_max, dim_min, is_at_least
 
 LARGEST_MADE, LARGEST_MADE_OF_WEIGHTS = 1 << 24, 1 << 27  # elements
 LONGEST_FORMULA = 4000  # characters
+# A larger step on the way to a value is not remembered: it may be a widened copy of some weights.
+MOST_KEPT_BYTES = 1 << 20
 
 _known: WeakKeyDictionary[Value, Array | None] = WeakKeyDictionary()
 
@@ -37,11 +39,14 @@ def known_value(value: Value) -> Array | None:
     """
     if value.node.depends & Depends.INPUTS:
         return None
+    passing: dict[Value, Array | None] = {}
     for node in ancestors([value.node], lambda node: node.outputs[0] not in _known):
-        operands = [_known[operand] for operand in node.inputs]
+        operands = [passing[x] if x in passing else _known[x] for x in node.inputs]
         arrays = [operand for operand in operands if operand is not None]
         is_known = len(arrays) == len(operands) and not _outgrows(node, arrays)
-        _known[node.outputs[0]] = fold(node, arrays) if is_known else None
+        array = fold(node, arrays) if is_known else None
+        is_large = array is not None and array.nbytes > MOST_KEPT_BYTES
+        (passing if is_large and node is not value.node else _known)[node.outputs[0]] = array
     return _known[value]
 
 

@@ -201,8 +201,6 @@ class Importer:
     def _decoded(self, attribute: onnx.AttributeProto, block: Block | None, scope: Scope) -> object:
         def decoded(value: object) -> object:
             match value:
-                case list():
-                    return tuple(map(decoded, value))
                 case bytes():
                     return value.decode(errors="replace")
                 case onnx.TensorProto() | onnx.SparseTensorProto():
@@ -211,7 +209,9 @@ class Importer:
                     return partial(self.run, block or schedule_subgraph(value), scope)
             return value
 
-        return decoded(onnx.helper.get_attribute_value(attribute))
+        # If `decoded` called itself, that cycle would keep the whole file in memory.
+        value = onnx.helper.get_attribute_value(attribute)
+        return tuple(map(decoded, value)) if isinstance(value, list) else decoded(value)
 
 
 def _built_in(domain: str, name: str, opset: int) -> Operator | None:

@@ -152,8 +152,10 @@ class _PackedProduct:
 
     def zeros(self, new: Counterpart) -> Traced:
         zero = self.weights.zero
-        if zero is None or (number := uniform_constant(zero)) is not None:
-            zeros = constant((number if zero else 0) - self.lowest, FLOAT32)
+        if zero is None:
+            zeros = constant(-self.lowest, FLOAT32)
+        elif (number := uniform_constant(zero)) is not None:
+            zeros = constant(number - self.lowest, FLOAT32)
         else:
             zeros = new(zero) - self.lowest
             known = None if zero.node.depends else known_value(zeros.value)
