@@ -23,7 +23,7 @@ from wavekiln.passes.bands import narrow_bands
 from wavekiln.passes.call_counts import at_call
 from wavekiln.passes.simplify import simplify
 from wavekiln.passes.state import carry_state
-from wavekiln.passes.streaming import convert_to_stream
+from wavekiln.passes.streaming import convert_to_stream, with_length_checks
 from wavekiln.passes.usual_lengths import with_usual_lengths
 from wavekiln.primitives import Archive
 from wavekiln.schedule.program.printer import format_program
@@ -35,12 +35,15 @@ def graph_stages(network: Network, options: Options) -> Iterator[tuple[str, Entr
     yield "import", carry_state(network, {})
     state = {} if options.framing else options.request.state
     is_repeated = bool(state) or network.keeps_state
+    is_streamed = bool(options.request.stream) or network.time_axis is not None
+    if is_streamed:
+        network = replace(network, graph=with_length_checks(network.graph))
     network = replace(
         network, graph=simplify(network.graph if is_repeated else at_call(network.graph, 0))
     )
     entry = carry_state(network, state)
     yield "simplify", entry
-    if options.request.stream or network.time_axis is not None:
+    if is_streamed:
         yield "stream", convert_to_stream(network, options.block, options.max_frames)
         return
     if options.max_frames and not any(isinstance(x.primitive, Archive) for x in entry.graph.nodes):

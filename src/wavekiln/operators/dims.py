@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from wavekiln.errors import ModelError, UnsupportedError
 from wavekiln.ir.interface import TIME
+from wavekiln.operators.long_signals import rely_on_length
 from wavekiln.primitives import Require
 from wavekiln.symbolic import (
     Dim,
@@ -107,6 +108,8 @@ def slice_range(chosen: slice, length: Dim) -> tuple[Dim, Dim, int]:
         if least >= 0:
             return high if is_endless(index) else dim_min(index, high)
         if most < 0:
+            if isinstance(length, int):
+                rely_on_length(-index - length)
             return low if is_endless(-index) else dim_max(index + length, low)
         return clamp(index + length * clamp(-index, 0, 1), low, high)
 

@@ -10,6 +10,7 @@ from wavekiln.errors import UnsupportedError
 from wavekiln.ir import Array, Depends, Node, Value, current_trace
 from wavekiln.ir.interface import TIME
 from wavekiln.operators.assumptions import differ
+from wavekiln.operators.long_signals import rely_on_comparisons
 from wavekiln.operators.traced import Traced, apply, constant
 from wavekiln.primitives import Cast, Concat, Elementwise, Gather, Iota, Measure, Sizes, View
 from wavekiln.primitives.elements import Elements
@@ -58,6 +59,8 @@ def to_dims(x: Traced) -> Shape:
     if isinstance(x.size, int) and x.size > MOST_KNOWN_DIMS:
         raise UnsupportedError(f"a tensor of type {x.value.type} cannot be used as sizes")
     array = _elements(x.value, DEEPEST_ARITHMETIC, {})
+    if x.value.node.depends == Depends.SIZES:
+        rely_on_comparisons([x.value])
     return tuple(item if array.dtype == object else int(item) for item in array.flat)
 
 

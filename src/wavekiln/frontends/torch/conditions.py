@@ -12,6 +12,7 @@ from wavekiln.ir import Node, Trace, current_trace, origin
 from wavekiln.ir.interface import TIME
 from wavekiln.ir.tracing import serials
 from wavekiln.operators.dims import ENDLESS
+from wavekiln.operators.long_signals import for_any_signal
 from wavekiln.operators.sizes import measure
 from wavekiln.operators.traced import Traced
 from wavekiln.primitives import Require
@@ -163,10 +164,6 @@ class Conditions:
             least = _least_value(margin, symbol)
             if least > bounds(self._narrowed.get(symbol, symbol.dim))[0]:
                 self._narrowed[symbol] = replace(symbol, low=least).dim
-
-
-def for_any_signal(margin: Dim) -> Dim:
-    return substitute(margin, {TIME: replace(TIME, low=1).dim})
 
 
 def _is_timed(margin: Dim) -> bool:

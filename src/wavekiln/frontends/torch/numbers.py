@@ -15,13 +15,14 @@ import numpy as np
 import torch
 
 from wavekiln.errors import UnsupportedError
-from wavekiln.frontends.torch.conditions import Conditions, current_conditions, for_any_signal
+from wavekiln.frontends.torch.conditions import Conditions, current_conditions
 from wavekiln.frontends.torch.locations import is_floor_division
 from wavekiln.frontends.torch.ratios import Ratio
 from wavekiln.frontends.torch.real_functions import REAL_FUNCTIONS
 from wavekiln.frontends.torch.stand_ins import is_plain_bool_wanted, offer_stand_ins
 from wavekiln.ir.interface import TIME
 from wavekiln.operators import arithmetic
+from wavekiln.operators.long_signals import for_any_signal
 from wavekiln.operators.sizes import measure, to_dim
 from wavekiln.operators.traced import Traced, constant, lift
 from wavekiln.symbolic import Dim, Expression, bounds, dim_max, dim_min, symbols_in

@@ -5,6 +5,7 @@ from dataclasses import replace
 from wavekiln.errors import UnsupportedError
 from wavekiln.ir import Graph, Network, Trace
 from wavekiln.ir.interface import TIME, Clock, Entry, Port, Timing
+from wavekiln.operators.long_signals import rely_on_comparisons
 from wavekiln.passes.bands import without_shifts
 from wavekiln.passes.streaming.forms import in_streaming_forms
 from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
@@ -22,6 +23,13 @@ from wavekiln.symbolic import Symbol, symbols_in
 
 DEFAULT_BLOCK = 64
 LONGEST_HOP = 1 << 20
+
+
+def with_length_checks(graph: Graph) -> Graph:
+    """This must come before simplifying, which folds the comparisons that a long signal settles."""
+    with Trace() as trace:
+        rely_on_comparisons(graph.outputs)
+    return replace(graph, effects=(*graph.effects, *trace.effects))
 
 
 def convert_to_stream(network: Network, block: int | None, max_frames: int | None = None) -> Entry:

@@ -7,12 +7,12 @@ from fractions import Fraction
 
 from wavekiln.ir import Node, Primitive, Value
 from wavekiln.ir.interface import POSITION, TIME
+from wavekiln.operators.long_signals import TOO_SHORT
 from wavekiln.operators.sizes import iota
 from wavekiln.passes.streaming.axes import carried_axis, counts_frames, why_time_is_mixed
 from wavekiln.passes.streaming.gathers import gather_frames
 from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
 from wavekiln.passes.streaming.signals import (
-    TOO_SHORT,
     HopTooShortError,
     Operand,
     Signal,

@@ -6,14 +6,13 @@ from typing import TypeAlias
 
 from wavekiln.ir import Input, Node, Value
 from wavekiln.ir.interface import POSITION, TIME
+from wavekiln.operators.long_signals import TOO_SHORT
 from wavekiln.operators.traced import Traced, lift
 from wavekiln.passes.bands import Band
 from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
 from wavekiln.primitives import History, Padding, Require, Slice, Window
 from wavekiln.primitives.elements import Elements
 from wavekiln.symbolic import Dim, Symbol, is_at_least, substitute
-
-TOO_SHORT = "the signal is too short for this model"
 
 
 class UnstreamableError(Exception):

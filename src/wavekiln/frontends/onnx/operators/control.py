@@ -14,6 +14,7 @@ from wavekiln.operators import control
 from wavekiln.operators.assumptions import assume, is_denied
 from wavekiln.operators.control import Tensors
 from wavekiln.operators.dims import require
+from wavekiln.operators.long_signals import rely_on_comparisons
 from wavekiln.operators.shapes import concatenate, flip, full, merge_axes, moveaxis, stack
 from wavekiln.operators.sizes import has_signed_symbol, measure, to_dim, truth
 from wavekiln.operators.traced import Traced, constant, lift
@@ -40,6 +41,7 @@ def if_else(condition: Traced, *, then_branch: Subgraph, else_branch: Subgraph) 
     """If the branches differ in rank, the inputs' shapes must decide which one is taken."""
     condition = condition.reshape(())
     if (known := known_array(condition)) is not None:
+        rely_on_comparisons([condition.value])
         return tuple(then_branch() if known else else_branch())
     try:
         return tuple(_either(condition, then_branch, else_branch))

@@ -115,6 +115,8 @@ def _clamped(index: Dim, example: int, length: Dim, conditions: Conditions) -> D
         return length
     if conditions.decide(index, example >= 0):
         return index if outgrows(index, length) else -_larger(-index, -length, conditions)
+    if isinstance(length, int):
+        conditions.rely_on(-index - length)
     return 0 if is_endless(-index) else _larger(index + length, 0, conditions)
 
 
