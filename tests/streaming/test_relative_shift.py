@@ -97,3 +97,23 @@ class Window(torch.nn.Module):
 def test_a_table_whose_first_row_follows_the_length_is_refused(cut):
     with pytest.raises(wk.UnsupportedError):
         wk.compile(Window(cut), example=(torch.randn(9),), stream={"x": 0})
+
+
+def extended_on_demand(module, n):
+    if 2 * n - 1 > len(module.table):
+        module.table = both_ways(module, n)
+    centre = len(module.table) // 2
+    return module.table[centre - n + 1 : centre + n]
+
+
+def test_a_table_that_grows_on_demand_serves_within_max_frames():
+    net, x = Attention(extended_on_demand, 5, 2), torch.randn(2, 100, 4)
+    model = wk.compile(net, example=(x[:, :9],), stream={"x": 1}, max_frames=100)
+    assert_close(streamed(model, {"x": x.numpy()})["output"], net(x).numpy())
+
+
+def test_outgrowing_a_long_table_is_refused_before_it_fills_memory():
+    net = Attention(extended_on_demand, 5, 2)
+    net.table = torch.randn(99_999, 4)
+    with pytest.raises(wk.UnsupportedError, match=r"test_relative_shift.py:\d+: .*max_frames"):
+        wk.compile(net, example=(torch.randn(2, 9, 4),), stream={"x": 1})

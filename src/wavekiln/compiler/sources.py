@@ -1,7 +1,6 @@
 """Picks the frontend for a source. Each is imported only when it is needed."""
 
 import importlib.util
-import math
 import sys
 from dataclasses import replace
 from functools import partial
@@ -29,6 +28,8 @@ from wavekiln.passes.widening import widen_halves
 
 
 def import_network(source: Any, options: Options) -> Network:
+    if options.request.stream:
+        options = replace(options, request=replace(options.request, max_frames=options.max_frames))
     load = partial(import_usual_case, source, options)
     # Beside its time, a stream has fixed sizes.
     if options.request.stream or options.framing:
@@ -37,7 +38,7 @@ def import_network(source: Any, options: Options) -> Network:
     network = import_cases(load)
     if not (growing := growing_axes(network, options.request.state)):
         return network
-    request = replace(options.request, growing=growing, most_cached=options.max_frames or math.inf)
+    request = replace(options.request, growing=growing, max_frames=options.max_frames)
     return import_usual_case(source, replace(options, request=request))
 
 

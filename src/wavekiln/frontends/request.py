@@ -28,7 +28,7 @@ class Request:
     state: Mapping[str, str] = field(default_factory=dict)
     signature: str | None = None  # of a TFLite file
     growing: Mapping[str, int] = field(default_factory=dict)  # the axis of each cache that grows
-    most_cached: float = math.inf
+    max_frames: int | None = None  # of a stream, or of a cache that grows
 
     @property
     def is_called_repeatedly(self) -> bool:
@@ -64,7 +64,8 @@ class Request:
             for axis, (own, wanted) in enumerate(dims):
                 label = own if isinstance(own, str) else f"{name}.{axis}"
                 if wanted is None and self.growing.get(name) == axis:
-                    shape.append(Symbol(label, 0, self.most_cached, serial=-1, is_cached=True).dim)
+                    longest = self.max_frames or math.inf
+                    shape.append(Symbol(label, 0, longest, serial=-1, is_cached=True).dim)
                 elif wanted is None and label in named:
                     shape.append(named[label])
                 elif wanted is None:

@@ -26,6 +26,13 @@ def for_any_signal(margin: Dim) -> Dim:
     return substitute(margin, {TIME: replace(TIME, low=1).dim})
 
 
+def holds_up_to(margin: Dim, max_frames: int | None) -> bool:
+    """Whether `margin` is at least zero for every signal within this limit."""
+    if max_frames is None:
+        return False
+    return is_at_least(substitute(margin, {TIME: replace(TIME, low=1, high=max_frames).dim}), 0)
+
+
 def rely_on_length(margin: Dim) -> None:
     """If only a long signal makes `margin` at least zero, a shorter one fails at its end."""
     if is_at_least(margin, 0) and not is_at_least(for_any_signal(margin), 0):

@@ -26,7 +26,7 @@ from wavekiln.operators.complex import TracedComplex
 from wavekiln.operators.random import derive_seed
 from wavekiln.operators.traced import Number as WeakNumber
 from wavekiln.operators.traced import Traced, apply
-from wavekiln.symbolic import Bindings
+from wavekiln.symbolic import Bindings, Shape
 
 aten = torch.ops.aten
 
@@ -89,6 +89,7 @@ class Capture(TorchDispatchMode):
         self._decomposing: list[Any] = []
         self._seeds = 0
         self.elements, self.most_elements = 0, math.inf  # that operators make for the examples
+        self.shapes: set[Shape] = set()  # of all traced tensors
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -151,6 +152,7 @@ class Capture(TorchDispatchMode):
             self.conditions.follows_example = earlier
 
     def proxy(self, value: Value, example: torch.Tensor) -> Proxy:
+        self.shapes.add(value.shape)
         return Proxy(self.heap.new(example, value), value)
 
     def _on_examples(

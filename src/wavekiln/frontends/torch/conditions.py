@@ -12,7 +12,7 @@ from wavekiln.ir import Node, Trace, current_trace, origin
 from wavekiln.ir.interface import TIME
 from wavekiln.ir.tracing import serials
 from wavekiln.operators.dims import ENDLESS
-from wavekiln.operators.long_signals import for_any_signal
+from wavekiln.operators.long_signals import for_any_signal, holds_up_to
 from wavekiln.operators.sizes import measure
 from wavekiln.operators.traced import Traced
 from wavekiln.primitives import Require
@@ -49,6 +49,7 @@ class Conditions:
         forced: Sequence[bool],
         locate: Callable[[], Location],
         lowered: Container[Division] = (),
+        max_frames: int | None = None,
     ) -> None:
         """The `lowered` divisions leave a whole divisor where they would leave no remainder."""
         self.lowered = lowered
@@ -57,6 +58,8 @@ class Conditions:
         self.locate = locate
         self.follows_example = False  # While this is set, nothing is traced or recorded.
         self.is_indexing = False
+        self.max_frames = max_frames
+        self.accepts_short_example = False  # This is set for a run that only measures its tensors.
         self.refusal: UnsupportedError | None = None
         self._forced = forced
         self._trace: Trace = current_trace()
@@ -109,8 +112,12 @@ class Conditions:
         if proven is not None:
             if isinstance(condition, Traced) or not _is_timed(condition):
                 return proven
-            if location.is_assertion:
+            if location.is_assertion or self.accepts_short_example:
                 return example  # An upper limit on the length does not stop a stream.
+            margin = condition if example else -1 - condition
+            if holds_up_to(margin, self.max_frames):
+                Require(margin, f"{location} takes another way for a longer one").apply()
+                return example
             raise ExampleTooShort(location)
         if self.is_in_region and isinstance(condition, Traced) and not location.is_assertion:
             raise UnsupportedError(

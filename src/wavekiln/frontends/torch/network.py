@@ -49,7 +49,7 @@ def import_call(call: Call, request: Request) -> Network:
         torch.random.fork_rng([]),
         StandIns() as stand_ins,
     ):
-        runner = Runner(call, shapes, request.values, stand_ins)
+        runner = Runner(call, shapes, request.values, stand_ins, request.max_frames)
 
         def explore(start: Start) -> Path:
             while True:

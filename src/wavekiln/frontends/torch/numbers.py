@@ -14,12 +14,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from wavekiln.errors import UnsupportedError
-from wavekiln.frontends.torch.conditions import Conditions, current_conditions
+from wavekiln.frontends.torch.conditions import current_conditions
+from wavekiln.frontends.torch.guards import plain_bool, plain_number, recording_conditions
 from wavekiln.frontends.torch.locations import is_floor_division
 from wavekiln.frontends.torch.ratios import Ratio
 from wavekiln.frontends.torch.real_functions import REAL_FUNCTIONS
-from wavekiln.frontends.torch.stand_ins import is_plain_bool_wanted, offer_stand_ins
+from wavekiln.frontends.torch.stand_ins import is_plain_bool_wanted
 from wavekiln.ir.interface import TIME
 from wavekiln.operators import arithmetic
 from wavekiln.operators.long_signals import for_any_signal
@@ -30,7 +30,6 @@ from wavekiln.symbolic import Dim, Expression, bounds, dim_max, dim_min, symbols
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 DTYPES = {int: np.int64, float: np.float64, bool: np.bool_}
 MOST_ATOMS = 200  # A longer formula gets a symbol of its own, so none grows without bound.
-MOST_CASES = 8  # A number with so few values may become a plain one, by trying each.
 
 # A bool's form is a margin that is at least zero where the bool is true.
 Form: TypeAlias = Dim | Ratio | None
@@ -156,8 +155,8 @@ class Number:
         return outcome
 
     def _rely(self) -> None:
-        conditions, margin = current_conditions.get(), self.truth().form
-        if conditions and not conditions.follows_example and isinstance(margin, Expression):
+        conditions, margin = recording_conditions(), self.truth().form
+        if conditions and isinstance(margin, Expression):
             conditions.rely_on(margin)
 
     def expect_true(self, *place: Any) -> bool:
@@ -174,48 +173,16 @@ class Number:
 
     def guard_int(self, *place: Any) -> Any:
         """The module needs a plain number."""
-        conditions = current_conditions.get()
-        if self.is_constant() or not conditions or conditions.follows_example:
+        if self.is_constant() or not (conditions := recording_conditions()):
             return self.example
-        offer_stand_ins()
-        low, high = bounds(self.form) if isinstance(self.form, Expression) else (0, math.inf)
-        if self._is_pinned(conditions):
-            return self.example
-        if high - low >= MOST_CASES:
-            raise self._refusal(conditions)
-        # Every run tests the cases in one order, so that the runs form a tree.
-        cases = range(int(low), int(high))
-        return next((x for x in cases if self.eq(Number.of(x)).guard_bool()), int(high))
+        return plain_number(conditions, self.form, self.example)
 
     int_ = guard_float = guard_int
 
-    def _is_pinned(self, conditions: Conditions) -> bool:
-        excess = self.form - self.example if isinstance(self.form, Expression) else None
-        return excess is not None and conditions.knows(excess) and conditions.knows(-excess)
-
-    def _refusal(self, conditions: Conditions) -> UnsupportedError:
-        form = self.form.numerator if isinstance(self.form, Ratio) else self.form
-        if form is None or all(symbol.serial > 0 for symbol in symbols_in(form)):
-            return conditions.refuse(
-                "this needs a plain Python number, but data decides it; "
-                "keep it in a tensor, and write a loop with torch.while_loop"
-            )
-        return conditions.refuse(
-            "this needs a plain Python number, as range() and split() do, "
-            f"but gets one that follows the open size {next(symbols_in(form))}; fix that size, "
-            "use tensor operators, or put the loop in torch.jit.script or PyTorch's scan"
-        )
-
     def _decide(self, is_assertion: bool) -> bool:
-        conditions = current_conditions.get()
-        if self.is_constant() or not conditions or conditions.follows_example:
+        if self.is_constant() or not (conditions := recording_conditions()):
             return bool(self.example)
-        condition = self.condition()
-        if isinstance(condition, Traced) or not conditions.knows(
-            dim_max(condition, -1 - condition)
-        ):
-            offer_stand_ins()
-        return conditions.decide(condition, bool(self.example), is_assertion)
+        return plain_bool(conditions, self.condition(), bool(self.example), is_assertion)
 
     def add(self, other: Number) -> Number:
         ratios = self._ratios(other)

@@ -6,7 +6,7 @@ import sys
 import textwrap
 import traceback
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -39,10 +39,11 @@ from wavekiln.frontends.torch.tensors import numpy_dtype
 from wavekiln.ir import Array, Input, Node, Trace
 from wavekiln.ir.interface import TIME
 from wavekiln.operators.traced import Traced, apply
-from wavekiln.symbolic import Shape, Symbol, evaluate
+from wavekiln.symbolic import Shape, Symbol, evaluate, is_at_least, product, substitute
 
 LONGEST_REASON = 300  # PyTorch's messages run to pages.
 LONGEST_EXAMPLE = 1 << 20  # A stream's example is lengthened up to this many frames.
+LONGEST_UNMEASURED = 1 << 11  # Past this, the size of its tensors is worked out first.
 MOST_RESTARTS = 1000
 # Another way may need a far longer example. Its tensors may hold this many elements in all.
 LEAST_BUDGET, MOST_GROWTH = 1 << 27, 8
@@ -75,6 +76,7 @@ class Runner:
         shapes: Mapping[str, Shape],
         values: Mapping[str, Array],
         stand_ins: StandIns,
+        max_frames: int | None,
     ) -> None:
         self.call, self.shapes, self.stand_ins = call, shapes, stand_ins
         self.values = {
@@ -88,6 +90,8 @@ class Runner:
         self._statics = Statics()
         self._to_copy: set[Hashable] = set()
         self._usual_elements = 0
+        self._max_frames = max_frames
+        self._traced_shapes: set[Shape] | None = None  # None until an example grows long
         self.lowered: set[Division] = set()  # See `Conditions`.
 
     def plain_results(self) -> Run:
@@ -117,11 +121,13 @@ class Runner:
                 return self._attempt(forced, sizes, start)
             except ExampleTooShort as signal:
                 assert sizes
-                if sizes[TIME] > LONGEST_EXAMPLE:
+                longer = {**sizes, TIME: 4 * sizes[TIME]}
+                if sizes[TIME] > LONGEST_EXAMPLE or self._is_too_large(sizes, longer, start):
                     raise UnsupportedError(
-                        f"{signal}: this limits the signal's length, so it cannot stream"
+                        f"{signal}: this limits the signal's length, so it cannot stream; "
+                        "take that limit out, or keep below it with max_frames"
                     ) from None
-                sizes = {**sizes, TIME: 4 * sizes[TIME]}
+                sizes = longer
             except Restart:
                 pass
             except Error:
@@ -132,15 +138,31 @@ class Runner:
                     raise
         raise UnsupportedError("the module writes to other tensors in each call")
 
-    def _attempt(self, forced: Sequence[bool], sizes: Sizes | None, start: Start) -> Run:
+    def _is_too_large(self, sizes: Sizes, longer: Sizes, start: Start) -> bool:
+        """Attention grows with the square of the length, so a short run must tell in advance."""
+        if longer[TIME] > LONGEST_UNMEASURED and self._traced_shapes is None:
+            self._traced_shapes = set()
+            with suppress(Exception, Restart):  # The shapes up to a failure serve as well.
+                self._attempt((), sizes, start, is_measuring=True)
+        counts = (substitute(product(shape), longer) for shape in self._traced_shapes or ())
+        return any(is_at_least(count, LEAST_BUDGET) for count in counts)
+
+    def _attempt(
+        self, forced: Sequence[bool], sizes: Sizes | None, start: Start, is_measuring: bool = False
+    ) -> Run:
         """Without `sizes`, on the example as it is."""
         self.stand_ins.outermost = sys._getframe()
         with Trace() as trace:
             conditions = Conditions(
-                forced, partial(locate, sys._getframe(), self._layers), self.lowered
+                forced,
+                partial(locate, sys._getframe(), self._layers),
+                self.lowered,
+                self._max_frames,
             )
             conditions.follows_example = sizes is None
             capture = Capture(Heap(self._statics, self._to_copy), conditions, sizes or {})
+            if is_measuring:
+                conditions.accepts_short_example, self._traced_shapes = True, capture.shapes
             if forced:
                 capture.most_elements = max(LEAST_BUDGET, MOST_GROWTH * self._usual_elements)
             inputs, arguments = self._arguments(capture, sizes)

@@ -6,6 +6,7 @@ from wavekiln.errors import UnsupportedError
 from wavekiln.ir import Graph, Node, Value, origin
 from wavekiln.ir.graph import regions_of
 from wavekiln.ir.interface import TIME
+from wavekiln.operators.long_signals import holds_up_to
 from wavekiln.passes.streaming.attention import stream_pair_sum
 from wavekiln.passes.streaming.beginnings import first_frames, once_ready, with_safe_indices
 from wavekiln.passes.streaming.lengths import growth, time_axes
@@ -87,9 +88,10 @@ def _stream_any(
         return primitive.apply(*map(value_of, operands))
     match primitive, operands:
         case Require(margin, problem), _:
-            if growth(margin) < 0:
+            if growth(margin) < 0 and not holds_up_to(margin, stream.longest):
                 raise UnstreamableError(
-                    f"it limits the signal's length ({problem}); take that limit out"
+                    f"it limits the signal's length ({problem}); take that limit out, "
+                    "or keep below it with max_frames"
                 )
             if bounds(margin)[0] >= 0:  # Only a short signal fails it, which its end will show.
                 return primitive.apply()
