@@ -149,11 +149,11 @@ class Elements:
             case Gather():
                 return self._gathered(value, place)
             case Reduce("min" | "max", axes) if value.dtype.kind != "f":
-                return self._shared(inputs[0], axes, place)
+                return self._uniform_along(inputs[0], axes, place)
             case Reduce("max", (axis,)) if self._has_ordinary(inputs[0], axis, place):
                 return Unknown.ORDINARY
             case Scan(first=0, trips=None, carries=1) if value is not value.node.outputs[0]:
-                return self._counted(primitive, value, place)
+                return self._running_sum(primitive, value, place)
         return Unknown.ANY
 
     def _elementwise(self, function: str, value: Value, place: Place) -> Element:
@@ -206,7 +206,7 @@ class Elements:
         leading = (at if is_at_least(at, 0) else Symbol.fresh("place").dim for at in chosen)
         return self._operand(data, (*leading, *place[rank:]))
 
-    def _shared(self, value: Value, axes: tuple[int, ...], place: Place) -> Element:
+    def _uniform_along(self, value: Value, axes: tuple[int, ...], place: Place) -> Element:
         """The one number that fills these axes, if there is one."""
         if not all(is_at_least(value.shape[axis], 1) for axis in axes):
             return Unknown.ANY
@@ -224,7 +224,7 @@ class Elements:
         tries = [at for at, dim in zip(place, others, strict=True) if dim == value.shape[axis]]
         return any(is_ordinary(self.at(value, (*place[:axis], at, *place[axis:]))) for at in tries)
 
-    def _counted(self, scan: Scan, value: Value, place: Place) -> Element:
+    def _running_sum(self, scan: Scan, value: Value, place: Place) -> Element:
         """A running sum of integers that repeat from the second on."""
         node, rest, carry = value.node, place[1:], Symbol.fresh("carry", -math.inf).dim
         following, emitted = scan.body.outputs[0], scan.body.outputs[node.outputs.index(value)]
@@ -244,11 +244,11 @@ class Elements:
         def term(step: Dim) -> Dim:
             return cast(Dim, in_step(following, step, carry)) - carry
 
-        laps = Symbol.fresh("laps", low=1).dim
-        period = 1 if isinstance(term(laps), int) else math.lcm(*self.divisors)
+        periods = Symbol.fresh("periods", low=1).dim
+        period = 1 if isinstance(term(periods), int) else math.lcm(*self.divisors)
         if period > LONGEST_PERIOD:
             return Unknown.ANY
-        terms = [term((laps - (phase > 0)) * period + phase) for phase in range(period)]
+        terms = [term((periods - (phase > 0)) * period + phase) for phase in range(period)]
         if not all(isinstance(x, int) for x in (term(0), *terms)):
             return Unknown.ANY
         usual = max(terms, key=terms.count)

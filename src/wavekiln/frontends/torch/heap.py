@@ -123,7 +123,7 @@ class Heap:
             tracked.number = (tracked.root.writes, number)
 
     def written_places(self) -> set[Hashable]:
-        """Of the user's tensors that this run wrote to."""
+        """The places in memory of the user's tensors that this run wrote to."""
         written = {place for place, (_, own) in self.users.items() if require_fresh(own).writes}
         storages = [place[0] for place in self.users if isinstance(place, tuple)]
         if any(storages.count(place[0]) > 1 for place in written if isinstance(place, tuple)):
@@ -175,7 +175,7 @@ def require_fresh(tracked: Tracked) -> Tracked:
 
 
 def place_of(tensor: torch.Tensor) -> Hashable:
-    """Equal for a tensor and its `data`."""
+    """A key for the memory that a tensor views, which is equal for its `data`."""
     if tensor.layout != torch.strided or not tensor.numel():
         return id(tensor)
     geometry = (tensor.storage_offset(), tuple(tensor.shape), tensor.stride(), tensor.dtype)

@@ -81,7 +81,7 @@ class Number:
         return lift(self.form, np.int64) >= 0 if self.is_bool() else lift(self.form, np.int64)
 
     def dim(self) -> Dim:
-        """Of an integer. One that data decides is measured in each run."""
+        """An integer as a dim. One that data decides is measured in each run."""
         if self.form is None:
             return to_dim(self.traced())
         assert not isinstance(self.form, Ratio)

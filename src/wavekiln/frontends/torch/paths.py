@@ -128,7 +128,7 @@ class Explorer:
         return self._trial_nodes <= MOST_TRIAL_NODES
 
     def _other_path(self, run: Run, number: int, is_grown: bool) -> Path | None:
-        """None if it cannot be compiled."""
+        """The path that takes this decision the other way, or None if it cannot be compiled."""
         if self._runs >= MOST_RUNS:
             return None
         self._runs += 1

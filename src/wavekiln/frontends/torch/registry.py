@@ -45,7 +45,7 @@ class Site:
 
     @property
     def dtype(self) -> DType:
-        """Of the first result."""
+        """The element type of the first result."""
         first = self.result[0] if isinstance(self.result, tuple | list) else self.result
         return numpy_dtype(first.dtype)
 

@@ -150,7 +150,7 @@ class Runner:
     def _attempt(
         self, forced: Sequence[bool], sizes: Sizes | None, start: Start, is_measuring: bool = False
     ) -> Run:
-        """Without `sizes`, on the example as it is."""
+        """Runs the module once. Without `sizes`, it runs untraced on the example as it is."""
         self.stand_ins.outermost = sys._getframe()
         with Trace() as trace:
             conditions = Conditions(
@@ -276,7 +276,7 @@ def _refuse_unsupported(findings: Findings) -> None:
 
 
 def _summary(error: BaseException) -> str:
-    """With the innermost line that is the user's."""
+    """Shortens an error, and names the innermost line that is the user's."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [x for x in frames if not x.filename.startswith((TORCH_FOLDER, OWN_FOLDER))]
     place = f"{Path(own[-1].filename).name}:{own[-1].lineno}: " if own else ""

@@ -34,7 +34,7 @@ class StandIns:
         self._hidden: dict[tuple[int, str], tuple[dict[str, Any], Any]] = {}
 
     def add(self, namespace: dict[str, Any], names: Iterable[str]) -> bool:
-        """Whether any was missing."""
+        """Puts stand-ins for these names in place, and tells whether any was missing."""
         count = len(self._hidden)
         for name in names:
             original = namespace.get(name, getattr(builtins, name, None))

@@ -10,7 +10,7 @@ from wavekiln.operators.indexing import gather
 from wavekiln.operators.shapes import moveaxis, pad_axis
 from wavekiln.operators.sizes import iota
 from wavekiln.operators.traced import Traced
-from wavekiln.passes.bands.pairs import Leaf, PairSum, TangledError
+from wavekiln.passes.bands.pairs import Leaf, MixesPairsError, PairSum
 from wavekiln.passes.bands.proof import proven_band
 from wavekiln.passes.bands.shifts import without_shifts
 from wavekiln.passes.simplify import simplify
@@ -51,7 +51,7 @@ def _plan(node: Node, elements: Elements) -> tuple[PairSum, int, int] | None:
         try:
             if DENSE_ADVANTAGE * (band.past + 1 + band.ahead) <= longest and total.leaves:
                 return total, band.past, band.ahead
-        except TangledError:
+        except MixesPairsError:
             continue
     return None
 

@@ -34,7 +34,7 @@ from wavekiln.symbolic import Dim, Shape
 DEEPEST = 100
 
 
-class TangledError(Exception):
+class MixesPairsError(Exception):
     """This node does not treat each pair of frames alone."""
 
     def __init__(self, node: Node) -> None:
@@ -74,7 +74,7 @@ class PairSum:
 
     @staticmethod
     def candidates(node: Node) -> Iterator["PairSum"]:
-        """For each summed axis and each kept axis of the same length."""
+        """Yields one for each pair of a summed axis and a kept axis of the same length."""
         primitive = node.primitive
         if isinstance(primitive, Reduce):
             labels = [tuple(range(node.inputs[0].rank))]
@@ -116,7 +116,7 @@ class PairSum:
 
         def visit(leaf: Leaf, depth: int) -> None:
             if depth > DEEPEST:
-                raise TangledError(leaf.value.node)
+                raise MixesPairsError(leaf.value.node)
             if leaf not in parts:
                 is_whole = None in leaf[1:] or _is_stored(leaf.value)
                 operands = [] if is_whole else operands_of(leaf)
@@ -187,7 +187,7 @@ def operands_of(leaf: Leaf) -> list[Leaf]:
             sources = {primitive.carry_axis(number, axis): axis for axis in kept}  # type: ignore[misc]
             operands.append(Leaf(x, *(sources.get(axis) for axis in axes)))  # type: ignore[arg-type]
         return operands
-    raise TangledError(node)
+    raise MixesPairsError(node)
 
 
 def _gather_operands(leaf: Leaf) -> list[Leaf]:

@@ -25,17 +25,17 @@ class Band:
 
 def proven_band(total: PairSum, elements: Elements) -> Band:
     pairs = [leaf for leaf in total.operands if None not in leaf[1:]]
-    nothing = identity(total.function, total.node.inputs[0].dtype)
+    neutral = identity(total.function, total.node.inputs[0].dtype)
 
     def term(leaf: Leaf, row: Dim, column: Dim) -> Element:
         place = dict(enumerate(anywhere(leaf.value.shape))) | {leaf.row: row, leaf.column: column}
         return elements.at(leaf.value, tuple(place.values()))
 
     def is_idle(row: Dim, column: Dim) -> bool:
-        is_outdone = total.function == "max" and is_ordinary(term(pairs[0], FRAME, FRAME))
-        if is_outdone and is_masked(term(pairs[0], row, column)):
+        has_visible_diagonal = total.function == "max" and is_ordinary(term(pairs[0], FRAME, FRAME))
+        if has_visible_diagonal and is_masked(term(pairs[0], row, column)):
             return True
-        return any(term(leaf, row, column) == nothing for leaf in pairs)
+        return any(term(leaf, row, column) == neutral for leaf in pairs)
 
     furthest = int(min(bounds(total.length)[1] - 1, FURTHEST))
     return Band(

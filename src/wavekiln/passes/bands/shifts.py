@@ -4,7 +4,7 @@ The shift pads, reshapes and slices a matrix of scores by distance, so that row 
 Under a band only a fixed range of distances matters. Those are scored, and each pair picks one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import permutations
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from wavekiln.operators.arithmetic import clip
 from wavekiln.operators.indexing import take_along_axis
 from wavekiln.operators.shapes import positions
 from wavekiln.operators.traced import Traced
-from wavekiln.passes.bands.pairs import Leaf, PairSum, TangledError, operands_of
+from wavekiln.passes.bands.pairs import Leaf, MixesPairsError, PairSum, operands_of
 from wavekiln.passes.bands.proof import proven_band
 from wavekiln.passes.bands.spans import Span, computed_span
 from wavekiln.passes.simplify import simplify
@@ -105,7 +105,9 @@ def _used_band(graph: Graph, shift: Shift) -> tuple[int, int] | None:
         if leaf.value in graph.outputs:
             return None
         for user in graph.users[leaf.value]:
-            if total := next((x for x in PairSum.candidates(user) if leaf in x.operands), None):
+            if total := next(
+                (x for x in PairSum.candidates(user) if _only_as(leaf, x.operands)), None
+            ):
                 band = proven_band(total, elements)
                 if band.past is None or band.ahead is None:
                     return None
@@ -117,6 +119,11 @@ def _used_band(graph: Graph, shift: Shift) -> tuple[int, int] | None:
     return past, ahead
 
 
+def _only_as(leaf: Leaf, operands: Iterable[Leaf]) -> bool:
+    """Whether the operands read the leaf's tensor, and always by its own rows and columns."""
+    return {x for x in operands if x.value is leaf.value} == {leaf}
+
+
 def _carried(leaf: Leaf, result: Value) -> Leaf | None:
     """The rows and columns of `result`, if each of its pairs reads only that pair of `leaf`."""
     assert leaf.row is not None
@@ -124,9 +131,9 @@ def _carried(leaf: Leaf, result: Value) -> Leaf | None:
     for row, column in permutations(axes, 2):
         try:
             operands = operands_of(candidate := Leaf(result, row, column))
-        except TangledError:
+        except MixesPairsError:
             continue
-        if {x for x in operands if x.value is leaf.value} == {leaf}:
+        if _only_as(leaf, operands):
             return candidate
     return None
 

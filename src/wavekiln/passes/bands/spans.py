@@ -41,7 +41,7 @@ class Span(NamedTuple):
 
 
 def computed_span(value: Value, axis: int, span: Span) -> Value:
-    """Places outside the axis may hold anything."""
+    """Computes `span` of this axis. Places outside the axis may hold anything."""
     elements = Elements()
 
     @cache
@@ -69,7 +69,7 @@ def computed_span(value: Value, axis: int, span: Span) -> Value:
 
 
 def _known(value: Value, axis: int, span: Span, elements: Elements) -> Value | None:
-    """For a vector of whole numbers, in which the length may cancel out."""
+    """Folds a vector of whole numbers, if the length cancels out of each."""
     if value.type.size != value.shape[axis]:
         return None
     numbers = []

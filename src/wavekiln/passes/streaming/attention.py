@@ -7,7 +7,7 @@ from wavekiln.ir import Node, Value
 from wavekiln.ir.interface import POSITION, TIME
 from wavekiln.operators.shapes import full, moveaxis
 from wavekiln.operators.traced import Traced, apply
-from wavekiln.passes.bands import Leaf, PairSum, TangledError, proven_band
+from wavekiln.passes.bands import Leaf, MixesPairsError, PairSum, proven_band
 from wavekiln.passes.streaming.lengths import extremes, growth, time_axes
 from wavekiln.passes.streaming.rules import padded
 from wavekiln.passes.streaming.signals import (
@@ -23,7 +23,7 @@ from wavekiln.symbolic import clamp, dim_max
 
 
 def stream_pair_sum(stream: Stream, node: Node, known: Mapping[Value, Operand]) -> Signal:
-    """For a node that reads a tensor with two time axes, and gives none such."""
+    """Streams a node that sums away one of the two time axes of its operand."""
     total = next((x for x in PairSum.candidates(node) if time_axes((x.length,))), None)
     if total is None or stream.is_in_region:
         raise UnstreamableError(
@@ -52,14 +52,14 @@ def stream_pair_sum(stream: Stream, node: Node, known: Mapping[Value, Operand]) 
     newest = max(newest, 0) if past is None else newest
     delay = max(
         newest + ahead,
-        *(_first_use(x, rate, newest) for leaf, x in operands.items() if leaf.column is None),
+        *(_least_delay(x, rate, newest) for leaf, x in operands.items() if leaf.column is None),
         newest,
     )
 
     def recalled(leaf: Leaf | None) -> Traced:
         signal = columns[leaf]
         if past is None:
-            return _so_far(stream, stream.delayed(signal, newest))
+            return _archived(stream, stream.delayed(signal, newest))
         window = Window(signal.axis, stream.frames(rate), past + 1 + ahead)
         return Traced(window(stream.recall(signal, delay - signal.delay)))
 
@@ -82,9 +82,9 @@ def _leaves(total: PairSum) -> list[Leaf]:
     try:
         for leaf in total.leaves:
             if time_axes(leaf.value.shape) != [axis for axis in leaf[1:] if axis is not None]:
-                raise TangledError(total.node)
+                raise MixesPairsError(total.node)
         return total.leaves
-    except TangledError as error:
+    except MixesPairsError as error:
         raise UnstreamableError(
             "it moves scores between pairs of frames; compute each score from its own two frames "
             "and their positions",
@@ -92,14 +92,14 @@ def _leaves(total: PairSum) -> list[Leaf]:
         ) from None
 
 
-def _first_use(operand: Operand, rate: int, otherwise: int) -> int:
-    """The least delay at which it can be read."""
+def _least_delay(operand: Operand, rate: int, otherwise: int) -> int:
+    """The least delay at which the operand can be read."""
     if isinstance(operand, Held):
         return operand.ready * rate
     return operand.earliest if isinstance(operand, Signal) and not operand.is_uniform else otherwise
 
 
-def _so_far(stream: Stream, signal: Signal) -> Traced:
+def _archived(stream: Stream, signal: Signal) -> Traced:
     """The frames at all positions from 0 on."""
     start, capacity = dim_max(POSITION.dim * signal.rate, 0), None
     if stream.longest:

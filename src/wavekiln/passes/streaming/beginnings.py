@@ -21,7 +21,7 @@ from wavekiln.symbolic import clamp
 
 
 def first_frames(stream: Stream, signal: Signal, part: Slice) -> Held:
-    """For a slice of a fixed count."""
+    """Keeps a slice of a fixed number of frames as state, once its last frame has come."""
     reason = "it takes frames from the end of the signal; return every frame instead"
     start, count = fixed(part.start, reason), fixed(part.count, reason)
     if stream.is_in_region:

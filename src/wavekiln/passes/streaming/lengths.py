@@ -61,7 +61,7 @@ def _period(dim: Dim) -> int:
 
 
 def _values(dim: Dim, lengths: Array) -> Array:
-    """Of a dim that has a period."""
+    """Evaluates a periodic dim for each of these signal lengths."""
     if isinstance(dim, int):
         return np.full_like(lengths, dim)
     total = np.zeros_like(lengths)

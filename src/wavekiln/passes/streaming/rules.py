@@ -40,7 +40,7 @@ OPEN_SIZE = "it depends on a size that is not fixed; fix that with shapes= or va
 
 
 def stream_node(stream: Stream, node: Node, operands: Sequence[Operand]) -> Signal:
-    """For a node that reads a signal, or that makes one from the signal's length."""
+    """Streams a node that reads a signal, or that makes one from the signal's length."""
     primitive, (result,) = node.primitive, node.outputs
     axes = time_axes(result.shape)
     if not axes:
@@ -216,7 +216,7 @@ def _reshape(stream: Stream, signal: Signal, old: Shape, new: Shape, axis: int) 
 
 
 def _regrouped(stream: Stream, signal: Signal, factor: Fraction) -> Signal:
-    """With `factor` times the frames, and all the axes after time as one."""
+    """Reshapes to `factor` times the frames, and merges all the axes after time."""
     group = factor.denominator
     if signal.rate % group:
         raise HopTooShortError(group // math.gcd(group, signal.rate))

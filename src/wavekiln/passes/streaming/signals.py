@@ -86,7 +86,7 @@ class Stream:
     bands: dict[Node, Band] = field(default_factory=dict)
 
     def frames(self, rate: int) -> Dim:
-        """How many a tensor has in one call."""
+        """The number of frames in one call, for a tensor with `rate` frames per hop."""
         return rate * (1 if self.hops.high == 1 else self.hops.dim)
 
     def has_reached(self, hop: int) -> Traced:
@@ -134,7 +134,7 @@ class Stream:
         return value if kept == keep else Slice(axis, kept - keep, keep + frames)(value)
 
     def delayed(self, signal: Signal, delay: int) -> Signal:
-        """With its padding applied."""
+        """Shifts the signal to this delay, and applies its pending padding."""
         if signal.is_uniform or (delay == signal.delay and signal.padding is None):
             return replace(signal, delay=delay)
         recalled = self.recall(signal, delay - signal.delay)
@@ -142,7 +142,7 @@ class Stream:
         return self.computed(replace(signal, value=value, delay=delay, padding=None))
 
     def aligned(self, signals: list[Signal]) -> list[Signal]:
-        """All at the delay of the latest."""
+        """Delays all signals to match the latest one."""
         if len({signal.rate for signal in signals}) > 1:
             raise UnstreamableError("its operands run at different rates; resample one of them")
         delay = max((x.earliest for x in signals if not x.is_uniform), default=0)

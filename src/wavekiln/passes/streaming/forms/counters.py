@@ -23,7 +23,7 @@ MOST_INDICES = 1 << 12
 
 
 def loop_over_frames(scan: Scan, operands: tuple[Value, ...]) -> list[Value] | None:
-    """Only the steps' own frames are then handed in and out, in place of whole signals."""
+    """Respells the loop so that each step takes and gives frames, in place of whole signals."""
     initial, sequences, invariants = scan.split(operands)
     carried, frames, fixed = scan.split(scan.body.inputs)
     signals = {x: given for x, given in zip(fixed, invariants, strict=True) if time_axes(x.shape)}

@@ -14,7 +14,7 @@ from wavekiln.symbolic import Dim, with_dim
 
 
 def join_as_choice(value: Value, _: Elements) -> Value | None:
-    """For one signal with a few frames before and after it."""
+    """Respells a join of one signal with a few frames before and after it."""
     if not isinstance(join := value.primitive, Concat) or time_axes(value.shape) != [join.axis]:
         return None
     axis, length, parts = join.axis, value.shape[join.axis], list(map(Traced, value.node.inputs))

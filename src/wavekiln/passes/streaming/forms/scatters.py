@@ -13,7 +13,7 @@ from wavekiln.primitives.elements import Elements, Place, anywhere, broadcast_pl
 from wavekiln.symbolic import Dim, Expression, Shape, ceil_divide, dim_max, substitute
 
 
-class _Walk(NamedTuple):
+class _Progression(NamedTuple):
     """The index along one axis: `start`, plus a step for each of up to two axes of the updates."""
 
     start: int
@@ -26,36 +26,36 @@ def regular_scatter(value: Value, _: Elements) -> Value | None:
     data, updates, *indices = value.node.inputs
     if not time_axes(data.shape[: len(indices)]):
         return None
-    found = _walks(indices, updates.shape[: indices[0].rank])
+    found = _progressions(indices, updates.shape[: indices[0].rank])
     if found is None:
         return None
-    front, walks = found
-    overlaps = any(_overlaps(walk, front) for walk in walks)
+    front, progressions = found
+    overlaps = any(_overlaps(progression, front) for progression in progressions)
     if overlaps and (scatter.function != "add" or data.dtype.kind == "b"):
         return None
     base, rest = Traced(data), data.shape[len(indices) :]
-    spread = _spread(Traced(updates).reshape((*front, *rest)), len(front), walks, data.shape)
+    spread = _spread(Traced(updates).reshape((*front, *rest)), len(front), progressions, data.shape)
     if scatter.function == "add":
         return (base + spread).value
     marks = full((*front, *[1] * len(rest)), 1, "float32")
-    is_written = _spread(marks, len(front), walks, data.shape) > 0
+    is_written = _spread(marks, len(front), progressions, data.shape) > 0
     new = elementwise(scatter.function, base, spread) if scatter.function else spread
     return where(is_written, new, base).value
 
 
-def _walks(indices: list[Value], front: Shape) -> tuple[Shape, list[_Walk]] | None:
-    """With the shape of the indices, in which frames that were flattened are apart again."""
+def _progressions(indices: list[Value], front: Shape) -> tuple[Shape, list[_Progression]] | None:
+    """Finds each index's progression, and the indices' shape with flattened frames split."""
     elements, place = Elements(), anywhere(front)
-    if walks := _regular([_index(elements, x, place) for x in indices], place):
-        return front, walks
+    if progressions := _regular([_index(elements, x, place) for x in indices], place):
+        return front, progressions
     for axis in time_axes(front):
         for size in sorted(elements.divisors - {1}):
             if front[axis] % size == 0:
                 split = (*front[:axis], front[axis] // size, size, *front[axis + 1 :])
                 at = anywhere(split)
                 flat = (*at[:axis], at[axis] * size + at[axis + 1], *at[axis + 2 :])
-                if walks := _regular([_index(elements, x, flat) for x in indices], at):
-                    return split, walks
+                if progressions := _regular([_index(elements, x, flat) for x in indices], at):
+                    return split, progressions
     return None
 
 
@@ -63,12 +63,12 @@ def _index(elements: Elements, index: Value, place: Place) -> Dim:
     return elements.integer_at(index, broadcast_place(place, index.shape))
 
 
-def _regular(indices: list[Dim], place: Place) -> list[_Walk] | None:
-    """If each index rises evenly, and each axis of the updates moves just one of them."""
+def _regular(indices: list[Dim], place: Place) -> list[_Progression] | None:
+    """Succeeds if each index rises evenly, and each axis of the updates moves just one."""
     symbols = {
         axis: x.symbol for axis, x in enumerate(place) if isinstance(x, Expression) and x.symbol
     }
-    zeros, walks = dict.fromkeys(symbols.values(), 0), []
+    zeros, progressions = dict.fromkeys(symbols.values(), 0), []
     for index in indices:
         start = substitute(index, zeros)
         changes = {axis: substitute(index, zeros | {x: 1}) - start for axis, x in symbols.items()}
@@ -76,34 +76,38 @@ def _regular(indices: list[Dim], place: Place) -> list[_Walk] | None:
         is_even = index == start + sum(place[axis] * step for axis, step in steps.items())
         if not isinstance(start, int) or start < 0 or not is_even or len(steps) > 2:
             return None
-        walks.append(_Walk(start, steps))
-    return walks if sorted(axis for x in walks for axis in x.steps) == list(symbols) else None
+        progressions.append(_Progression(start, steps))
+    return (
+        progressions
+        if sorted(axis for x in progressions for axis in x.steps) == list(symbols)
+        else None
+    )
 
 
-def _overlaps(walk: _Walk, front: Shape) -> bool:
-    if len(walk.steps) < 2:
+def _overlaps(progression: _Progression, front: Shape) -> bool:
+    if len(progression.steps) < 2:
         return False
-    (fine, short), (_, long) = sorted(walk.steps.items(), key=lambda item: item[1])
+    (fine, short), (_, long) = sorted(progression.steps.items(), key=lambda item: item[1])
     return not isinstance(count := front[fine], int) or (count - 1) * short >= long
 
 
-def _spread(updates: Traced, rank: int, walks: list[_Walk], shape: Shape) -> Traced:
+def _spread(updates: Traced, rank: int, progressions: list[_Progression], shape: Shape) -> Traced:
     """The first `rank` axes, summed into their places among zeros."""
     order, dims, steps = [], list[Dim](), []
-    for walk in walks:
+    for progression in progressions:
         # Time, where it is one of the two, counts the frames.
-        axes = sorted(walk.steps, key=lambda axis: isinstance(updates.shape[axis], int))
+        axes = sorted(progression.steps, key=lambda axis: isinstance(updates.shape[axis], int))
         order += axes
         dims += [*(updates.shape[axis] for axis in axes), 1, 1][:2]
-        steps.append([*(walk.steps[axis] for axis in axes), 1, 1][:2])
+        steps.append([*(progression.steps[axis] for axis in axes), 1, 1][:2])
     order += [axis for axis in range(updates.ndim) if axis not in order]
     x = updates.transpose(order).reshape((*dims, *updates.shape[rank:]))
-    for axis, (walk, (hop, dilation)) in enumerate(zip(walks, steps, strict=True)):
+    for axis, (progression, (hop, dilation)) in enumerate(zip(progressions, steps, strict=True)):
         frames = moveaxis(moveaxis(x, axis, -1), axis, -1)
         # A frame that fills its hop keeps the length from falling below zero without any frames.
         frames = pad_axis(
             frames, -1, 0, dim_max(ceil_divide(hop - 1, dilation) + 1 - frames.shape[-1], 0)
         )
         x = moveaxis(overlap_add(frames, hop, dilation), -1, axis)
-        x = pad_axis(x, axis, walk.start, shape[axis] - walk.start - x.shape[axis])
+        x = pad_axis(x, axis, progression.start, shape[axis] - progression.start - x.shape[axis])
     return x

@@ -129,7 +129,7 @@ def _holds_in_each_step(margin: Dim, count: Dim) -> bool:
 
 
 def _unclamped(dim: Dim, count: Dim) -> Dim:
-    """Without each minimum and maximum that goes the same way in all steps."""
+    """Resolves each minimum and maximum that goes the same way in all steps."""
 
     def decided(atom: Atom) -> Dim:
         if not isinstance(atom, Extreme):
