@@ -59,8 +59,8 @@ class _Bench:
         self._options = options = replace(job.options, threads=1)
         machine, settings = options.target.machine, options.settings
         *_, (_, entry) = graph_stages(job.network, options)
-        graph = with_algorithms(entry.graph, machine, settings)
-        stages = programs(graph, machine, entry.states, settings)
+        graph, states = with_algorithms(entry.graph, machine, entry.states, settings)
+        stages = programs(graph, machine, states, settings)
         steps = all_steps(next(program for name, program in stages if name == "matrices").steps)
         self._keys = [tuning_key(x, machine) for x in steps if isinstance(x, Kernel)]
         self._shapes = {x.name: tuple(map(typical, x.shape)) for x in entry.inputs}
