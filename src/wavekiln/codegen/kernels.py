@@ -149,8 +149,6 @@ class _KernelWriter:
         is_long = stretch and not _is_within(product(together[0].extents), stretch)
         if together[0].span:
             self.write_block_list(sums)
-        elif self.tiling.scalar_dot_bytes:
-            self.write_scalar_dots(self.rank, sums)
         elif is_long and any(part.is_rounded_sum for part in together):
             self.write_sums_of_any_length(sums)
         else:
@@ -215,6 +213,11 @@ class _KernelWriter:
         extents = sums[0].reduction.extents
         length = extents[axis - self.rank]
         if axis + 1 < self.rank + len(extents):
+            *outer, last = extents[axis - self.rank :]
+            terms = product(outer) * ceil_divide(last, self.tiling.depth) * self.tiling.depth
+            if _is_within(terms, self.tiling.unrolled) and not (self.tiling.slide or self.ahead):
+                self.write_every_step(axis, sums)
+                return
             for _ in self.summing_loop(axis, sums, 1, 1):
                 self.write_reduced_loops(axis + 1, sums)
             return
@@ -270,36 +273,22 @@ class _KernelWriter:
         """Steps per pass of the innermost loop."""
         if isinstance(length, int) and 0 < length <= self.tiling.unrolled:
             return -(-length // unit)
+        if self.tiling.scalar_dot_bytes:  # Their loops take registers that the tile needs.
+            return max(self.tiling.unrolled // unit, 1)
         return len(sums[0].partials)
 
-    def write_scalar_dots(self, axis: int, sums: list[_Sum]) -> None:
-        """A loop costs these cores both instructions and registers, so short sums have none."""
-        depth, most = self.tiling.depth, self.tiling.unrolled
-        *outer, last = extents = sums[0].reduction.extents[axis - self.rank :]
-        if _is_within(product(outer) * ceil_divide(last, depth) * depth, most):
-            axes = range(axis, axis + len(extents))
-            self.elements.corner |= dict.fromkeys(axes, size(0))
-            steps = (
-                range(0, cast(int, n), self.tiling.width(a)) for a, n in enumerate(extents, axis)
-            )
-            for offsets in itertools.product(*steps):
-                self.add_scalar_dots(sums, dict(zip(axes, offsets, strict=True)))
-        elif outer:
-            for _ in self.loop(axis, extents[0], 1, 1):
-                self.write_scalar_dots(axis + 1, sums)
-        else:
-            for places in self.loop(axis, last, depth, most or depth):
-                for offset, _ in places:
-                    self.add_scalar_dots(sums, {axis: offset})
-
-    def add_scalar_dots(self, sums: list[_Sum], offsets: dict[int, int]) -> None:
-        with self.code.scope():
-            for total in sums:
-                term, point = total.reduction.product, Point({**total.point.offsets, **offsets})
-                assert term
-                for lane, own in enumerate(total.partials):
-                    dot = self.elements.with_scalar_dot(own.value, *term.factors, point, lane)
-                    self.code.add(Assign(own, dot))
+    def write_every_step(self, axis: int, sums: list[_Sum]) -> None:
+        """Over this reduced axis and those after it, without any loop."""
+        extents = cast(tuple[int, ...], sums[0].reduction.extents[axis - self.rank :])
+        axes = range(axis, axis + len(extents))
+        self.elements.corner |= dict.fromkeys(axes, size(0))
+        ranges = (range(0, n, self.tiling.width(a)) for a, n in zip(axes, extents, strict=True))
+        for step, offsets in enumerate(itertools.product(*ranges)):
+            moves = dict(zip(axes, offsets, strict=True))
+            with self.code.scope():
+                for total in sums:
+                    point = replace(total.point, offsets={**total.point.offsets, **moves})
+                    self.add_term(total, total.partials[step % len(total.partials)], point)
 
     def write_sliding_terms(self, axis: int, taps: int, sums: list[_Sum]) -> None:
         """Input by input, so that each is loaded once for all the windows that hold it."""
@@ -313,6 +302,11 @@ class _KernelWriter:
 
     def add_term(self, total: _Sum, partial: Local, point: Point) -> None:
         part, kind = total.reduction, total.type
+        if self.tiling.scalar_dot_bytes and part.product:
+            for lane, own in enumerate(total.partials):
+                dot = self.elements.with_scalar_dot(own.value, *part.product.factors, point, lane)
+                self.code.add(Assign(own, dot))
+            return
         if self.tiling.quad_axis is not None and part.product:
             updated = self.elements.with_quads(partial.value, *part.product.factors, point)
         else:

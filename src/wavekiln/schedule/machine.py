@@ -26,7 +26,6 @@ class Processor:
     # A short last axis of a sum, such as a filter's taps, is written out within these limits.
     unrolled_steps: int = 8
     unrolled_terms: int = 100
-    unrolled_dots: int = 16  # Scalar dots are written out over all axes, for so many steps.
     misprediction_cycles: float = 12
     horizontal_sum_cycles: float = 8
     call_cycles: float = 500  # This includes filling the pipeline and the caches for a kernel.

@@ -1,5 +1,7 @@
 """Picks the vector layer's cheaper forms for the patterns that have one."""
 
+import math
+
 from wavekiln.codegen.loops.form import Block, Expression, Op, Type, apply, call, pointer, rewritten
 from wavekiln.schedule.program.buffers import Role
 from wavekiln.schedule.program.formulas import FLOAT16, FLOAT32
@@ -23,6 +25,8 @@ def _cheaper(value: Expression) -> Expression:
         return _whole(value)
     if value.op is Op.SPLAT:
         return _widening_splat(value)
+    if value.op is Op.APPLY and value.detail == "where" and _is_leaky_rectifier(*value.operands):
+        return apply("larger", value.type, *value.operands[1:])
     if value.op is not Op.APPLY or len(value.operands) != 2:
         return value
     function, kind, (left, right) = value.detail, value.type, value.operands
@@ -40,6 +44,20 @@ def _cheaper(value: Expression) -> Expression:
 
 def _is_product(value: Expression) -> bool:
     return value.op is Op.APPLY and value.detail == "mul"
+
+
+def _is_leaky_rectifier(test: Expression, below: Expression, x: Expression) -> bool:
+    """`x < 0 ? x * slope : x`, with a slope between 0 and 1."""
+    if x.type.dtype != FLOAT32 or test.op is not Op.APPLY or not _is_product(below):
+        return False
+    is_negative = test.detail == "lt" and test.operands[0] == x and _number(test.operands[1]) == 0
+    return is_negative and below.operands[0] == x and 2**-126 < _number(below.operands[1]) < 1
+
+
+def _number(value: Expression) -> float:
+    """NaN, unless it is a literal."""
+    literal = value.operands[0] if value.op is Op.SPLAT else value
+    return float(literal.detail.text) if literal.op is Op.LITERAL else math.nan
 
 
 def _is_bound(value: Expression) -> bool:

@@ -49,3 +49,13 @@ WK_RARE int32_t wk_plain_dot(int32_t a, int32_t b, int32_t sum) {
     for (int i = 0; i < 4; i++) sum = (int32_t)((uint32_t)sum + (uint32_t)(x[i] * y[i]));
     return sum;
 }
+
+WK_INLINE float f32_larger(float a, float b) {
+#if WK_GNU && defined(__arm__) && defined(__ARM_FP) && \
+    (defined(__ARM_FPV5__) || defined(__ARM_FEATURE_NUMERIC_MAXMIN) || (__ARM_ARCH_PROFILE == 'M' && (__ARM_FP & 8)))
+    __asm__("vmaxnm.f32 %0, %0, %1" : "+t"(a) : "t"(b));
+    return a;
+#else
+    return f32_at_least(a, b);
+#endif
+}

@@ -49,6 +49,8 @@ WK_VECTOR vfloat v_bits_left(vfloat x, int count);
 /* The exponent field of a positive x, as a number in 0..255. */
 WK_VECTOR vfloat v_biased_exponent(vfloat x);
 
+/* Both are NaN, or neither is. */
+WK_VECTOR vfloat v_larger(vfloat a, vfloat b) { return v_at_least(a, b); }
 WK_VECTOR vfloat v_neg(vfloat x) { return v_bits_xor(x, v_splat(-0.0f)); }
 WK_VECTOR vmask v_not(vmask mask) { return v_xor(mask, v_mask(1)); }
 

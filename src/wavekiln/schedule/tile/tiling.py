@@ -56,8 +56,8 @@ def _unrolled(kernel: Kernel, machine: Machine) -> int:
     tiling, sums = kernel.tiling, reductions(kernel.value)
     if not sums or tiling.is_general or (tiling.vector_axis or 0) >= len(kernel.dims):
         return 0
-    if tiling.scalar_dot_bytes:
-        return machine.unrolled_dots * tiling.depth
+    if tiling.scalar_dot_bytes:  # A power of two divides most counts of channels.
+        return (1 << machine.unrolled_steps.bit_length() - 1) * tiling.depth
     together = max(Counter(part.extents for part in sums).values())
     terms = machine.unrolled_terms // (tiling.rows * tiling.vectors * together)
     return min(machine.unrolled_steps * tiling.depth, terms)
