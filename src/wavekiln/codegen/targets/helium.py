@@ -58,6 +58,7 @@ _OPERATIONS = {
     "v_min": "v_where(v_or(v_lt(b, a), v_not(v_is_number(b))), b, a)",
     "v_at_least": "v_where(v_lt(x, bound), bound, x)",
     "v_at_most": "v_where(v_lt(bound, x), bound, x)",
+    "v_larger": "vmaxnmq_f32(a, b)",
     "v_first": _FIRST,
     "v_mask": "flag ? 0xFFFF : 0",
     # Helium's "less" holds for NaN, and its "greater" does not. Clang turns one into the other
@@ -97,6 +98,7 @@ _OPERATIONS = {
     "i_add": _wrapping("vaddq_u32"),
     "i_sub": _wrapping("vsubq_u32"),
     "i_mul": _wrapping("vmulq_u32"),
+    "i_xor": "veorq_s32(a, b)",
     "i_max": "vmaxq_s32(a, b)",
     "i_min": "vminq_s32(a, b)",
     "i_times_fraction": "vqrdmulhq_s32(a, b)",

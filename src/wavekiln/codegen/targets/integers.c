@@ -64,6 +64,13 @@ WK_VECTOR vint i_mul(vint a, vint b) {
 
 WK_VECTOR vint i_sub(vint a, vint b) { return i_add(a, i_mul(b, i_splat(-1))); }
 
+WK_VECTOR vint i_xor(vint a, vint b) {
+    int32_t x[WK_LANES], y[WK_LANES];
+    i_store(x, a), i_store(y, b);
+    for (int i = 0; i < WK_LANES; i++) x[i] ^= y[i];
+    return i_load(x);
+}
+
 WK_VECTOR vint i_max(vint a, vint b) {
     int32_t x[WK_LANES], y[WK_LANES];
     i_store(x, a), i_store(y, b);

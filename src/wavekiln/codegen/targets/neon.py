@@ -87,6 +87,7 @@ _OPERATIONS = {
     "i_add": "vreinterpretq_s32_u32(vaddq_u32(vreinterpretq_u32_s32(a), vreinterpretq_u32_s32(b)))",
     "i_sub": "vreinterpretq_s32_u32(vsubq_u32(vreinterpretq_u32_s32(a), vreinterpretq_u32_s32(b)))",
     "i_mul": "vreinterpretq_s32_u32(vmulq_u32(vreinterpretq_u32_s32(a), vreinterpretq_u32_s32(b)))",
+    "i_xor": "veorq_s32(a, b)",
     "i_max": "vmaxq_s32(a, b)",
     "i_min": "vminq_s32(a, b)",
     "i_times_fraction": "vqrdmulhq_s32(a, b)",

@@ -79,6 +79,7 @@ _OPERATIONS = {
     "i_add": "wasm_i32x4_add(a, b)",
     "i_sub": "wasm_i32x4_sub(a, b)",
     "i_mul": "wasm_i32x4_mul(a, b)",
+    "i_xor": "wasm_v128_xor(a, b)",
     "i_max": "wasm_i32x4_max(a, b)",
     "i_min": "wasm_i32x4_min(a, b)",
     "i_times_fraction": """

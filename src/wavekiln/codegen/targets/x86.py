@@ -45,6 +45,7 @@ def integer_operations(bits: int, lane: str = "uint32_t") -> dict[str, str]:
         "i_add": f"(vint){mm}_add_epi32({a}, {b})",
         "i_sub": f"(vint){mm}_sub_epi32({a}, {b})",
         "i_mul": f"(vint){mm}_mullo_epi32({a}, {b})",
+        "i_xor": f"(vint){mm}_xor_si{bits}({a}, {b})",
         "i_max": f"(vint){mm}_max_epi32({a}, {b})",
         "i_min": f"(vint){mm}_min_epi32({a}, {b})",
         "i_times_fraction": f"""

@@ -68,11 +68,9 @@ def recoded(
 
 
 def nearest(x: Traced) -> Traced:
-    """C's `round` as int32, exact as far as 16-bit codes can reach."""
-    size = clip(abs(x), None, 2.0**17)
-    whole = floor(size)
-    size = where(size - whole < 0.5, whole, whole + 1)
-    return where(x < 0, -size, size).astype(np.int32)
+    """C's `round`, with zero for NaN. A whole half would lift the float just below it."""
+    size = floor(abs(x) + np.nextafter(np.float32(0.5), np.float32(0)))
+    return where(x > 0, size, where(x < 0, -size, 0))
 
 
 def check_types(*tensors: Grid) -> None:

@@ -103,10 +103,12 @@ class _ByteProduct:
             layer.varies(layer.weights, label) and not layer.varies(layer.data, label)
             for label in layer.result_labels
         )
-        is_float = self.has_floats and not shares_data and self.terms <= MOST_TERMS[FLOAT32]
-        total = (self.float_total(new) if is_float else self.integer_total(new)).astype(
-            layer.data.dtype
+        is_float = (
+            layer.data.dtype == FLOAT32 and not shares_data and self.terms <= MOST_TERMS[FLOAT32]
         )
+        byte = self.byte if shares_data else self.data.codes.dtype
+        total = self.float_total(new) if is_float else self.integer_total(new, byte)
+        total = total.astype(layer.data.dtype)
         scales = [self.per_output(new(self.weights.scale))] if self.weights.scale else []
         scales += [new(self.data.scale).reshape(())] if self.data.scale else []
         return total * (scales[0] * scales[1] if scales[1:] else scales[0]) if scales else total
@@ -118,8 +120,8 @@ class _ByteProduct:
         offset = -zero.reshape(()).astype(FLOAT32) * self.sums(centred, self.layer.weight_labels)
         return self.product(data, centred, FLOAT32) + offset
 
-    def integer_total(self, new: Counterpart) -> Traced:
-        data, zero = self.codes(self.data, new, self.byte)
+    def integer_total(self, new: Counterpart, byte: DType) -> Traced:
+        data, zero = self.codes(self.data, new, byte)
         weights, weight_zero = self.codes(self.weights, new, np.dtype(np.int8))
         zero = zero.reshape(())
         offset = -zero * self.sums(weights.astype(INT32), self.layer.weight_labels)

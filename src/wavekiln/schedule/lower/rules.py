@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial, singledispatch
+from functools import cache, partial, singledispatch
 from typing import cast
 
 import numpy as np
@@ -15,6 +15,7 @@ from wavekiln.schedule.lower.builder import Lazy, StepBuilder
 from wavekiln.schedule.program.buffers import Buffer, Role, Ties
 from wavekiln.schedule.program.formulas import (
     BOOL,
+    BYTES,
     COSTLY_FUNCTIONS,
     FLOAT32,
     INT32,
@@ -31,6 +32,7 @@ from wavekiln.schedule.program.formulas import (
     is_vector_step,
     is_vectorizable,
     reductions,
+    transform,
     walk,
 )
 from wavekiln.schedule.program.steps import Invoke, MaskHistory, SortRows
@@ -72,6 +74,8 @@ def elementwise(
     """`is_private` tells the operands that nothing else reads."""
     primitive, (result,) = node.primitive, node.outputs
     function = primitive.function if isinstance(primitive, primitives.Elementwise) else "cast"
+    if len({part for x in operands for part in reductions(x.formula)}) > 1:
+        operands = [*(_with_codes_stored(builder, x) for x in operands[:-1]), operands[-1]]
     whole = Apply(function, tuple(x.formula for x in operands), result.dtype)
     is_crowded = whole.size > LARGEST_FORMULA or len(reductions(whole)) > MOST_REDUCTIONS
     ready: dict[Lazy, Lazy] = {}
@@ -98,6 +102,19 @@ def elementwise(
         elif sums:
             formula = _starting_from(sums[0], formulas[formulas[0] is sums[0]])
     return Lazy(formula, result.shape, _origins(list(ready.values())))
+
+
+def _with_codes_stored(builder: StepBuilder, tensor: Lazy) -> Lazy:
+    """A kernel has dots for one product only. Another's results are smallest as bytes."""
+
+    @cache
+    def stored(part: Formula) -> Formula:
+        sums = reductions(part) if part.dtype in BYTES else []
+        if not any(x.product and x.product.is_of_bytes for x in sums):
+            return part
+        return builder.computed(replace(tensor, formula=part)).formula
+
+    return replace(tensor, formula=transform(tensor.formula, stored))
 
 
 def _starting_from(total: Reduction, addend: Formula) -> Reduction:
@@ -209,9 +226,14 @@ def _reduced(function: str, body: Lazy, rank: int) -> Lazy:
 
 @lower_primitive.register
 def _concat(concat: primitives.Concat, builder: StepBuilder, operands: list[Lazy]) -> Lazy:
-    axis, first = concat.axis, operands[0]
+    return _joined(builder, operands, concat.axis)
+
+
+def _joined(builder: StepBuilder, operands: list[Lazy], axis: int, margin: int = 0) -> Lazy:
+    first = operands[0]
     length = sum(part.shape[axis] for part in operands)
-    whole = Access.whole(Buffer(first.dtype, with_dim(first.shape, axis, length)))
+    shape = with_dim(first.shape, axis, length)
+    whole = Access.whole(Buffer(first.dtype, shape, margin=(axis, margin) if margin else None))
     start: Dim = 0
     for part in operands:
         builder.store(part, _part(whole, axis, start, part.shape[axis]))
@@ -236,7 +258,8 @@ def _pad(pad: primitives.Pad, builder: StepBuilder, operands: list[Lazy]) -> Laz
         return tensor.viewed(lambda pattern: pattern.stepped(axis, start, count, step))
 
     parts = [border(pad.before, 0, pad.before), tensor, border(pad.after, length - 1, length - 2)]
-    return _concat(primitives.Concat(axis), builder, parts)
+    margin = dim_min(pad.before, pad.after) if pad.mode == "constant" else 0
+    return _joined(builder, parts, axis, margin if isinstance(margin, int) else 0)
 
 
 @lower_primitive.register

@@ -11,7 +11,7 @@ from wavekiln.schedule.cost.profiles import sites
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.memory.labelling import cheapest_labels
 from wavekiln.schedule.program.buffers import Buffer, Layout, Role, largest, typical
-from wavekiln.schedule.program.formulas import Access
+from wavekiln.schedule.program.formulas import Access, reductions
 from wavekiln.schedule.program.steps import (
     Kernel,
     Loop,
@@ -23,6 +23,7 @@ from wavekiln.schedule.program.steps import (
     with_accesses,
     with_buffers,
 )
+from wavekiln.schedule.program.tiles import Tiling
 from wavekiln.symbolic import Dim, Symbol, ceil_divide, product
 
 ALIGNMENT = 64  # bytes: a cache line, and the widest vector
@@ -62,7 +63,7 @@ def choose_innermost_axes(program: Program, machine: Machine) -> Program:
     variables: dict[Buffer, int] = {}
     for kernel, runs in weighted_kernels(program.steps):
         options, own = estimates(kernel, machine), len(costs)
-        costs.append([runs * option.cycles for option in options])
+        costs.append([runs * x.cycles * _merged_share(kernel, x.tiling) for x in options])
         every = sites(kernel)
         for label, option in enumerate(options):
             for demand in option.demands:
@@ -89,6 +90,16 @@ def choose_innermost_axes(program: Program, machine: Machine) -> Program:
     return with_buffers(program, chosen)
 
 
+def _merged_share(kernel: Kernel, tiling: Tiling) -> float:
+    """Without sums or broadcasts, a short axis merges with the next one and fills vectors."""
+    if tiling.vector_axis is None or reductions(kernel.value):
+        return 1
+    if any(x.axes and x.axes != kernel.store.axes for x in kernel.reads()):
+        return 1
+    length = kernel.dims[tiling.vector_axis]
+    return min(length / tiling.lanes, 1) if isinstance(length, int) else 1
+
+
 def _preferences(buffer: Buffer, choices: list[tuple[int, ...]], machine: Machine) -> list[float]:
     """Costs that only break ties. With time innermost, each row of a history needs spare room."""
     time = buffer.history.axis if buffer.history and machine.has_little_memory else None
@@ -104,6 +115,7 @@ def _laid_out(buffer: Buffer) -> tuple[Buffer, dict[Symbol, Dim]]:
     strides: dict[Symbol, Dim] = {}
     extents: list[Dim] = []
     time_stride = pitch = 0
+    overhang: Dim = 0  # The last row's margin has no next row to lie on.
     for run in reversed(runs):
         for axis in reversed(run):
             strides[buffer.stride_symbols[axis]] = stride = product(extents)
@@ -111,6 +123,8 @@ def _laid_out(buffer: Buffer) -> tuple[Buffer, dict[Symbol, Dim]]:
             if axis == run[0]:
                 # Room for the longest case keeps the outer strides constant.
                 extent = largest(extent) or extent
+                if run != runs[0] and (shared := _shared_margin(buffer, axis)):
+                    extent, overhang = extent - shared, shared * stride
                 if run != runs[0] and (axis == time or stride == 1):
                     extent = _pitch(extent, cast(int, stride) * itemsize, is_aligned=axis == time)
             if axis == time:
@@ -118,7 +132,15 @@ def _laid_out(buffer: Buffer) -> tuple[Buffer, dict[Symbol, Dim]]:
             extents.append(extent)
     if buffer.history and not pitch:  # one frame in all, so time has no stride of its own
         time_stride, pitch = cast(int, product(extents)), 1
+    if overhang != 0:
+        extents = [product(extents) + overhang]
     return replace(buffer, layout=Layout(tuple(extents), time_stride, pitch)), strides
+
+
+def _shared_margin(buffer: Buffer, axis: int) -> int:
+    """The padding after one row can also be the padding before the next."""
+    is_shared = buffer.margin and buffer.margin[0] == axis and not buffer.is_mutable
+    return buffer.margin[1] if buffer.margin and is_shared else 0
 
 
 def _pitch(frames: Dim, frame_bytes: int, is_aligned: bool) -> Dim:

@@ -96,5 +96,8 @@ def _plan_arena(plan: MemoryPlan, blocks: dict[Buffer, Block]) -> None:
         plan.lifetimes[buffer] = block.first, block.last
     plan.arena_bytes = extent(listed, offsets) + ALIGNMENT
     plan.live_bytes = peak(
-        [block._replace(size=cast(int, _most_bytes(x, x.shape))) for x, block in blocks.items()]
+        [
+            block._replace(size=min(cast(int, _most_bytes(x, x.shape)), block.size))
+            for x, block in blocks.items()
+        ]
     )

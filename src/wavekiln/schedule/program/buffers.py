@@ -52,6 +52,8 @@ class Buffer:
     is_arranged: bool = False  # a weight whose order is final, so tiles must suit it
     history: History | None = None
     ties: frozenset[int] = frozenset()  # axes that lie just outside the next one
+    # An axis, and how many places at each of its ends hold one constant. Rows can share those.
+    margin: tuple[int, int] | None = None
     innermost: tuple[int, ...] = ()  # the run that is contiguous, once that is chosen
     layout: Layout | None = None  # once its accesses have real strides, unless it is dense
     stride_symbols: Mapping[int, Symbol] = field(default_factory=dict)  # new ones, if left empty

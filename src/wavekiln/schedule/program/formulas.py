@@ -29,7 +29,7 @@ _VECTOR_FUNCTIONS: dict[DType, set[str]] = {
     FLOAT32: VECTOR_FUNCTIONS,
     BOOL: {"and", "or", "xor", "not"},
     INT32: {"add", "sub", "mul", "max", "min", *FIXED_POINT_FUNCTIONS},
-    **{dtype: {"max", "min"} for dtype in BYTES},
+    **{dtype: {"max", "min", "xor"} for dtype in BYTES},
 }
 # By the result's type.
 _VECTOR_CASTS: dict[DType, tuple[DType, ...]] = {
