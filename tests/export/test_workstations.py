@@ -4,6 +4,7 @@ import os
 import plistlib
 import struct
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -134,6 +135,7 @@ def test_macos_has_both_processors_in_one_file(form, tmp_path):
     facts = plistlib.loads((tmp_path / f"x.{form}/Contents/Info.plist").read_bytes())
     library = (tmp_path / f"x.{form}/Contents/MacOS" / facts["CFBundleExecutable"]).read_bytes()
     assert struct.unpack_from(">II", library) == (0xCAFEBABE, 2)
+    assert tempfile.gettempdir().encode() + b"/" not in library
     entries = {"clap": [b"_clap_entry"], "vst3": [b"_GetPluginFactory", b"_bundleEntry"]}[form]
     for number, expected in enumerate((0x01000007, 0x0100000C)):
         processor, _, start, size, bits = struct.unpack_from(">5I", library, 8 + 20 * number)

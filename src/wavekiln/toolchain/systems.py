@@ -43,11 +43,13 @@ def system_compilers(system: System) -> list[Compiler]:
     if not (zig := find_zig()):
         raise ToolchainError(f"building for {system.name} needs ziglang; {INSTALL_ZIG}")
     commands = ((zig, "cc", "-target", triple) for triple in _TRIPLES[system.name].values())
+    # Otherwise a Mach-O library names itself after the temporary file that it was linked into.
+    naming = ("-Wl,-install_name,plug-in",) if system.name == "macos" else ()
     return [
         Compiler(
             f"zig cc for {command[-1]}",
             (*command, "-g0", "-fvisibility=hidden", *COMPILE_FLAGS),
-            (*command, "-O2", "-shared", "-s"),
+            (*command, "-O2", "-shared", "-s", *naming),
         )
         for command in commands
     ]

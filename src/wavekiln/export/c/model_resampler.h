@@ -56,34 +56,38 @@ static void wk_rewind_resampler(wk_resampler *self) {
 }
 
 static inline float wk_filtered(const float *filter, const float *samples, size_t taps, size_t stride) {
-    float sums[4] = {0, 0, 0, 0};
-    size_t tap = 0;
-    for (; tap + 4 <= taps; tap += 4)
-        for (size_t lane = 0; lane < 4; lane++) sums[lane] += filter[tap + lane] * samples[(tap + lane) * stride];
-    for (; tap < taps; tap++) sums[0] += filter[tap] * samples[tap * stride];
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    float even[4] = {0, 0, 0, 0}, odd[4] = {0, 0, 0, 0}, rest = 0; /* so that few additions wait for another */
+    for (; taps >= 8; taps -= 8, filter += 8, samples += 8 * stride) {
+        for (size_t lane = 0; lane < 4; lane++) even[lane] += filter[lane] * samples[lane * stride];
+        for (size_t lane = 0; lane < 4; lane++) odd[lane] += filter[4 + lane] * samples[(4 + lane) * stride];
+    }
+    for (size_t tap = 0; tap < taps; tap++) rest += filter[tap] * samples[tap * stride];
+    for (size_t lane = 0; lane < 4; lane++) even[lane] += odd[lane];
+    return (even[0] + even[2]) + (even[1] + even[3]) + rest;
 }
 
 /* Takes `count` frames from `sound`, puts up to `room` in their place, and says how many. */
 static size_t wk_resample(wk_resampler *self, float *sound, size_t count, size_t room) {
     const size_t channels = self->channels;
     float *end = self->frames + self->held * channels;
-    size_t made = 0, spent;
+    const size_t stride = self->out_ticks / self->in_ticks, slip = self->out_ticks % self->in_ticks;
+    size_t made = 0, newest = (size_t)(self->time / self->in_ticks), phase = (size_t)(self->time % self->in_ticks), spent;
     /* Filtering denormals is slow, and what lies 400 dB down is not missed. */
     for (size_t i = 0; i < count * channels; i++) end[i] = sound[i] > -1e-20f && sound[i] < 1e-20f ? 0 : sound[i];
     self->held += count;
-    for (; made < room && self->time / self->in_ticks < self->held; made++) {
-        const float *filter = self->filters + self->time % self->in_ticks * self->taps;
-        const float *oldest = self->frames + (self->time / self->in_ticks + 1 - self->taps) * channels;
+    for (; made < room && newest < self->held; made++) {
+        const float *filter = self->filters + phase * self->taps;
+        const float *oldest = self->frames + (newest + 1 - self->taps) * channels;
         /* With a stride that it can see, the compiler uses vectors. */
         if (channels == 1) sound[made] = wk_filtered(filter, oldest, self->taps, 1);
         for (size_t channel = 0; channels > 1 && channel < channels; channel++)
             sound[made * channels + channel] = wk_filtered(filter, oldest + channel, self->taps, channels);
-        self->time += self->out_ticks;
+        newest += stride;
+        if ((phase += slip) >= self->in_ticks) phase -= self->in_ticks, newest++;
     }
-    spent = (size_t)(self->time / self->in_ticks) + 1 - self->taps;
+    spent = newest + 1 - self->taps;
     self->held -= spent;
-    self->time -= (uint64_t)spent * self->in_ticks;
+    self->time = (uint64_t)(newest - spent) * self->in_ticks + phase;
     __builtin_memmove(self->frames, self->frames + spent * channels, self->held * channels * sizeof(float));
     return made;
 }
