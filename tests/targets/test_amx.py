@@ -14,6 +14,7 @@ from support.traced_runs import noise
 
 import wavekiln as wk
 from wavekiln.codegen.targets import TARGETS, find_target, own_architecture_targets, runs_here
+from wavekiln.operators.arithmetic import tanh
 from wavekiln.operators.convolution import conv
 from wavekiln.operators.normalization import softmax
 from wavekiln.operators.quantization import centered
@@ -31,13 +32,13 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def eager(**processor):
+def eager(bits=0, **processor):
     """A target whose unit is so cheap that it takes every product that it can."""
     free = dict.fromkeys(("multiply_latency", "load_cycles", "store_cycles", "start_cycles"), 0)
     formats = (replace(x, packing_cycles=0.01, strided_vectors=0) for x in AMX.matrix_unit.formats)
     unit = replace(AMX.matrix_unit, multiply_cycles=1e-3, formats=tuple(formats), **free)
     core = Processor(call_cycles=0, outer_bandwidth=1e9, scatter_cycles_per_lane=0, **processor)
-    return replace(AMX, matrix_unit=unit, processor=core)
+    return replace(AMX, matrix_unit=unit.keeping(bits), processor=core)
 
 
 def formats(function, *arrays, **settings):
@@ -82,6 +83,15 @@ def test_cost_gives_the_unit_large_products_and_not_small_ones():
     assert formats(layer, noise(2, 384)) == formats(layer, noise(128, 3)) == []
     assert formats(layer, noise(128, 384), is_small=True) == []
     assert formats(layer, noise(128, 384), half_weights=True) == []
+
+
+def test_early_layers_of_a_deep_network_keep_all_bits():
+    def layers(x):
+        for _ in range(50):
+            x = tanh(x @ weights(256, 256))
+        return x
+
+    assert formats(layers, noise(128, 256)) == ["whole"] * 2 + ["split"] * 48
 
 
 def test_short_fixed_transforms_keep_float32():
@@ -176,16 +186,23 @@ def extremes():
     return x, w.T.copy()
 
 
-@pytest.mark.parametrize(("math", "tolerance"), [("exact", 1e-5), ("fast", 1e-2)])
-def test_every_magnitude_infinity_and_nan_is_as_in_float32(math, tolerance, monkeypatch):
+@pytest.mark.parametrize(("bits", "tolerance"), [(24, 1e-5), (16, 1e-5), (8, 1e-2)])
+def test_every_magnitude_infinity_and_nan_is_as_in_float32(bits, tolerance, monkeypatch):
     x, w = extremes()
-    run = on_tiles(lambda x, y: (x @ parameter(w), x @ y), (x, w), 2, monkeypatch, math=math)
+
+    def products(x, y):
+        return x @ parameter(w), x @ y
+
+    run = on_tiles(
+        products, (x, w), 2, monkeypatch, eager(bits), math="fast" if bits < 16 else "exact"
+    )
     with np.errstate(all="ignore"):
         want = (x.astype(float)[:, :, None] * w).sum(1).astype(np.float32)
     assert np.isnan(want).any() and np.isposinf(want).any() and np.isneginf(want).any()
     assert want[14, 15] == LARGEST / 4 and 0 < want[1, 0] < 1e-35 and 0.1 < want[1, 7] < 10
     for got in run(x, w):
         np.testing.assert_allclose(got, want, rtol=tolerance, atol=np.finfo(np.float32).tiny)
+        assert_close(got[16:, 16:], want[16:, 16:], 4 * 0.5**bits)
     # A flaw in one row changes no bit of another.
     clean = np.where(np.isfinite(x).all(1, keepdims=True), x, 1)
     np.testing.assert_array_equal(run(clean, w)[0][16:], run(x, w)[0][16:])

@@ -205,7 +205,7 @@ class _ProductWriter(_Writer):
             zero = self.elements.value(Literal.of(0, FLOAT32), Point(), True)
             total = self.code.variable("sum", zero)
             with self.summing(infix(first, "+", row.value)) as operands:
-                terms = call(f"m_terms_{self.format.name}", vector, *operands)
+                terms = call("m_terms", vector, *operands)
                 self.code.add(Assign(total, apply("add", vector, total.value, terms)))
             self.do("m_repair", *place, total.value)
         self.elements.corner[self.column] = corner

@@ -112,14 +112,14 @@ class Halve(Primitive):
 
 @dataclass(frozen=True)
 class SplitFloats(Primitive):
-    """From float32 to the bits of one or two pieces of bfloat16, along a new first axis.
+    """From float32 to the bits of one to three pieces of bfloat16, along a new first axis.
 
     One piece is the rounded number, except that no finite number rounds to infinity.
 
-    Two pieces add up to the number times 2**24, so that the second is never a denormal, which a
+    More pieces add up to the number times 2**24, so that none of them is a denormal, which a
     matrix unit would flush. From 2**97 on, the first piece is infinite or NaN instead and spoils
-    every sum that it enters, so the kernel takes those again in float32. The other bits of both
-    pieces then hold the number's bits 5 to 27, above which only the sign can differ.
+    every sum that it enters, so the kernel takes those again in float32. The other bits of the
+    first two then hold the number's bits 5 to 27, above which only the sign can differ.
     """
 
     pieces: int
@@ -138,9 +138,12 @@ class SplitFloats(Primitive):
             # Models flush denormals, and so do these.
             scaled = np.where(is_huge | (magnitude < 0x800000), 0, array) * np.float32(2**24)
             high = _rounded_to_bfloat16(scaled)
-            low = _rounded_to_bfloat16(scaled - high.view(np.float32))
+            rest = scaled - high.view(np.float32)
+            low = _rounded_to_bfloat16(rest)
             escaped = bits & 0x80000000 | 0x7F800000 | bits >> 5 & 0x7FFFFF
             pieces = [np.where(is_huge, escaped, high), np.where(is_huge, escaped << 16, low)]
+            if self.pieces > 2:
+                pieces.append((rest - low.view(np.float32)).view(np.uint32))
         return np.stack([(piece >> 16).astype(np.uint16) for piece in pieces])
 
 

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+FULL_BITS = 24
+USUAL_BITS = 16  # These keep a layer within 1e-5 of its peak. Only fast maths may take fewer.
+
 
 @dataclass(frozen=True, kw_only=True)
 class MatrixFormat:
@@ -17,7 +20,7 @@ class MatrixFormat:
     pieces: int = 1  # whose sum is the number
     depth: int  # terms that one instruction adds to each sum
     group: int
-    is_coarse: bool = False  # Only fast maths may use it.
+    bits: int = FULL_BITS  # of a float32's significand that it keeps
     packing_cycles: float  # for the `depth` terms of one row or column
     strided_vectors: float  # Packing those from strided memory costs so many gathers more.
 
@@ -44,5 +47,6 @@ class MatrixUnit:
     store_cycles: float
     start_cycles: float  # A kernel takes this long to claim the unit and to give it back.
 
-    def without_coarse_formats(self) -> "MatrixUnit":
-        return replace(self, formats=tuple(x for x in self.formats if not x.is_coarse))
+    def keeping(self, bits: int) -> "MatrixUnit":
+        """With only the formats that keep so many."""
+        return replace(self, formats=tuple(x for x in self.formats if x.bits >= bits))

@@ -9,6 +9,7 @@ from wavekiln.schedule.cost.matrix_plans import without_matrix_unit
 from wavekiln.schedule.lower.lowering import lower
 from wavekiln.schedule.lower.placement import place_producers
 from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.matrix_unit import USUAL_BITS
 from wavekiln.schedule.memory.layout import choose_innermost_axes, lay_out
 from wavekiln.schedule.memory.plan import MemoryPlan, plan_memory
 from wavekiln.schedule.program.steps import Form, Program
@@ -65,9 +66,7 @@ STAGES = (
     ),
     Stage("strips", Form.STORED, Form.STORED, lambda x, machine, _: cut_into_strips(x, machine)),
     Stage("layout", Form.STORED, Form.LAID_OUT, lambda x, *_: lay_out(x)),
-    Stage(
-        "matrices", Form.LAID_OUT, Form.LAID_OUT, lambda x, machine, _: use_matrix_unit(x, machine)
-    ),
+    Stage("matrices", Form.LAID_OUT, Form.LAID_OUT, use_matrix_unit),
     Stage("tile", Form.LAID_OUT, Form.TILED, _tiled),
     Stage("threads", Form.TILED, Form.TILED, _threaded),
 )
@@ -122,7 +121,7 @@ def _as_allowed(machine: Machine, settings: Settings) -> Machine:
         return without_matrix_unit(machine)
     if settings.is_math_fast:
         return machine
-    return replace(machine, matrix_unit=machine.matrix_unit.without_coarse_formats())
+    return replace(machine, matrix_unit=machine.matrix_unit.keeping(USUAL_BITS))
 
 
 def _is_tight(machine: Machine, settings: Settings) -> bool:

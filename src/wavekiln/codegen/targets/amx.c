@@ -103,12 +103,30 @@ WK_VECTOR void amx_split_passes(const char *left, const char *right, ptrdiff_t n
     amx_pass(left, 128, 0, right + 1024, next, 1, is_tall, columns, has_windows, 0);
 }
 
+/* Of three pieces each, the six largest products. Every pass after the first loads one operand. */
+WK_VECTOR void amx_whole_passes(const char *left, const char *right, ptrdiff_t next, int is_tall,
+                                int columns, int has_windows) {
+    amx_pass(left + 128, 192, 1, right, next, 1, is_tall, columns, has_windows, 0);
+    amx_pass(left + 64, 192, 1, right, next, 0, is_tall, columns, has_windows, 0);
+    amx_pass(left + 64, 192, 0, right + 1024, next, 1, is_tall, columns, has_windows, 0);
+    amx_pass(left, 192, 1, right + 1024, next, 0, is_tall, columns, has_windows, 0);
+    amx_pass(left, 192, 0, right + 2048, next, 1, is_tall, columns, has_windows, 0);
+    amx_pass(left, 192, 0, right, next, 1, is_tall, columns, has_windows, 0);
+}
+
 /* One step of the sums. The right operand's second tile lies `next` elements after its first. */
 WK_VECTOR void m_multiply_split(const uint16_t *left, const uint16_t *right, ptrdiff_t next,
                                 ptrdiff_t rows, int columns, int has_windows) {
     const char *a = (const char *)left, *b = (const char *)right;
     if (rows > 16) amx_split_passes(a, b, 2 * next, 1, columns, has_windows);
     else amx_split_passes(a, b, 2 * next, 0, columns, has_windows);
+}
+
+WK_VECTOR void m_multiply_whole(const uint16_t *left, const uint16_t *right, ptrdiff_t next,
+                                ptrdiff_t rows, int columns, int has_windows) {
+    const char *a = (const char *)left, *b = (const char *)right;
+    if (rows > 16) amx_whole_passes(a, b, 2 * next, 1, columns, has_windows);
+    else amx_whole_passes(a, b, 2 * next, 0, columns, has_windows);
 }
 
 WK_VECTOR void m_multiply_rounded(const uint16_t *left, const uint16_t *right, ptrdiff_t next,
@@ -187,7 +205,9 @@ WK_VECTOR void amx_split(vfloat *piece, vfloat x, int pieces) {
         vfloat scaled = v_mul(x, v_splat(0x1p24f));
         vmask is_huge = amx_reaches(x, 0x70000000);
         piece[0] = v_bits_and(amx_bits_add(scaled, amx_bits(0x8000)), amx_bits(0xFFFF0000));
-        piece[1] = amx_bits_add(v_sub(scaled, piece[0]), amx_bits(0x8000));
+        scaled = v_sub(scaled, piece[0]);
+        piece[1] = amx_bits_add(scaled, amx_bits(0x8000));
+        if (pieces > 2) piece[2] = v_sub(scaled, v_bits_and(piece[1], amx_bits(0xFFFF0000)));
         if (v_any(is_huge)) {
             vfloat payload = v_bits_and(amx_bits_right(amx_lasting(x), 5), amx_bits(0x7FFFFF));
             vfloat head = v_bits_xor(v_bits_and(x, amx_bits(0x80000000)), amx_bits(0x7F800000));
@@ -229,8 +249,8 @@ WK_VECTOR void m_repair(m_sums *sums, ptrdiff_t row, ptrdiff_t tile, vfloat agai
     *sum = v_where(amx_reaches(*sum, 0x7F800000), again, *sum);
 }
 
-/* What one step adds to one row of a tile, in float32. */
-WK_VECTOR_RARE vfloat m_terms_split(const uint16_t *left, const uint16_t *right) {
+/* What one step adds to one row of a tile, in float32 and from the first two pieces. */
+WK_VECTOR_RARE vfloat m_terms(const uint16_t *left, const uint16_t *right) {
     const float *a = (const float *)(const void *)left, *b = (const float *)(const void *)right;
     vfloat high = v_load(a), low = v_load(a + 16), sum = v_splat(0.0f);
     float even[16], odd[16];
@@ -278,9 +298,9 @@ WK_VECTOR void amx_pack(uint16_t *to, const float *from, ptrdiff_t line_stride, 
     const ptrdiff_t pitch = is_left ? 32 * pieces : 32, piece_offset = is_left ? 32 : 512;
     const ptrdiff_t stored = is_left ? lines : 16;
     const int is_direct = is_left == is_along;
-    vfloat held[2][16];
+    vfloat held[3][16];
     for (ptrdiff_t i = 0; i < (is_direct ? stored : 16); i++) {
-        vfloat even[2], odd[2];
+        vfloat even[3], odd[3];
         if (is_along) {
             const ptrdiff_t count = is_direct || i < lines ? terms : 0;
             vfloat a = amx_read(from, i * line_stride, term_stride, count);
@@ -320,6 +340,16 @@ WK_VECTOR_CALL void m_pack_left_split(uint16_t *to, const float *from, ptrdiff_t
 WK_VECTOR_CALL void m_pack_right_split(uint16_t *to, const float *from, ptrdiff_t line_stride,
                                        ptrdiff_t term_stride, ptrdiff_t lines, ptrdiff_t terms) {
     amx_pack_any(to, from, line_stride, term_stride, lines, terms, 2, 0);
+}
+
+WK_VECTOR_CALL void m_pack_left_whole(uint16_t *to, const float *from, ptrdiff_t line_stride,
+                                      ptrdiff_t term_stride, ptrdiff_t lines, ptrdiff_t terms) {
+    amx_pack_any(to, from, line_stride, term_stride, lines, terms, 3, 1);
+}
+
+WK_VECTOR_CALL void m_pack_right_whole(uint16_t *to, const float *from, ptrdiff_t line_stride,
+                                       ptrdiff_t term_stride, ptrdiff_t lines, ptrdiff_t terms) {
+    amx_pack_any(to, from, line_stride, term_stride, lines, terms, 3, 0);
 }
 
 WK_VECTOR_CALL void m_pack_left_rounded(uint16_t *to, const float *from, ptrdiff_t line_stride,

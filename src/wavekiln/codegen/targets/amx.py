@@ -13,10 +13,12 @@ _SPLIT = MatrixFormat(
     pieces=2,
     depth=32,
     group=2,
+    bits=16,
     packing_cycles=14,
     strided_vectors=0.7,
 )
-_ROUNDED = replace(_SPLIT, name="rounded", pieces=1, is_coarse=True, packing_cycles=10)
+_ROUNDED = replace(_SPLIT, name="rounded", pieces=1, bits=8, packing_cycles=10)
+_WHOLE = replace(_SPLIT, name="whole", pieces=3, bits=24, packing_cycles=19)
 _BYTES = MatrixFormat(
     name="bytes",
     source="uint8",
@@ -31,7 +33,7 @@ _BYTES = MatrixFormat(
 _UNIT = MatrixUnit(
     rows=16,
     block=(2, 2),
-    formats=(_SPLIT, _ROUNDED, _BYTES),
+    formats=(_WHOLE, _SPLIT, _ROUNDED, _BYTES),
     multiply_cycles=16,
     multiply_latency=52,
     load_cycles=40,

@@ -6,6 +6,7 @@ is packed by a third kernel, ahead of the panels.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import cast
@@ -16,6 +17,7 @@ from wavekiln.schedule.cost.cycles import cycles, priced, reached_bytes
 from wavekiln.schedule.cost.estimates import matrix_estimate
 from wavekiln.schedule.cost.matrix_plans import MatrixPlan, matrix_plans, without_matrix_unit
 from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.matrix_unit import FULL_BITS
 from wavekiln.schedule.program.buffers import Buffer, largest
 from wavekiln.schedule.program.formulas import (
     Access,
@@ -37,6 +39,7 @@ from wavekiln.schedule.program.steps import (
     own_accesses,
 )
 from wavekiln.schedule.program.tiles import MatrixJob, MatrixTiling, Tiling
+from wavekiln.schedule.settings import Settings
 from wavekiln.schedule.tile.tiling import in_memory_order, with_axes_ordered
 from wavekiln.schedule.weights.matrix_tiles import TiledWeights, tile_strides
 from wavekiln.schedule.weights.packing import can_pack
@@ -55,6 +58,9 @@ from wavekiln.tensor import Pattern
 
 PANEL_SHARE = 1 / 3  # of the usable second cache, for a panel's tiles and its results
 LEAST_PANEL_BLOCKS = 4  # Each panel reads all the weights again.
+# Each layer may magnify the errors of those before it, so a product that so many others follow
+# keeps all of float32's bits.
+MOST_FOLLOWERS = 48
 STRETCH = 128  # steps, after which a long sum carries over to a total
 MOST_PREFETCHED_LINES = 16  # in one step; more would wait for each other
 
@@ -92,22 +98,43 @@ def _replaced(kernel: Kernel, old: Formula, new: Formula) -> Kernel:
     return replace(kernel, value=transform(kernel.value, lambda x: new if x == old else x))
 
 
-def use_matrix_unit(program: Program, machine: Machine) -> Program:
+def use_matrix_unit(program: Program, machine: Machine, settings: Settings) -> Program:
+    if not machine.matrix_unit:
+        return program
     weights = TiledWeights()
+    precise = replace(machine, matrix_unit=machine.matrix_unit.keeping(FULL_BITS))
+    early = set[int]() if settings.is_math_fast else _far_from_the_outputs(program, machine)
 
     def converted(steps: Sequence[Step]) -> Iterator[Step]:
         for step in steps:
             if isinstance(step, Kernel):
-                plan = _faster_plan(in_memory_order(step), machine)
+                plan = _faster_plan(
+                    in_memory_order(step), precise if id(step) in early else machine
+                )
                 yield from _steps(_in_tile_order(plan), weights) if plan else [step]
                 continue
             blocks = {name: tuple(converted(x)) for name, x in blocks_of(step).items()}
             step = replace(step, **blocks)  # type: ignore[arg-type]
             yield from _hoisted(step) if isinstance(step, Loop) and step.is_independent else [step]
 
-    if not machine.matrix_unit:
-        return program
     return replace(program, steps=tuple(converted(program.steps)))
+
+
+def _far_from_the_outputs(program: Program, machine: Machine) -> set[int]:
+    """The ids of kernels whose errors pass through many more products, or round a recurrence."""
+    found = set[int]()
+    followers = defaultdict[Buffer | None, int](int)  # products on the longest path from there on
+    for step in reversed(list(all_steps(program.steps))):
+        if isinstance(step, Loop) and not step.is_independent:
+            found.update(map(id, all_steps(step.body)))
+        elif isinstance(step, Kernel):
+            count = followers[step.store.buffer]
+            if count >= MOST_FOLLOWERS:
+                found.add(id(step))
+            count += bool(matrix_plans(step, machine))
+            for read in step.reads():
+                followers[read.buffer] = max(followers[read.buffer], count)
+    return found
 
 
 def _faster_plan(kernel: Kernel, machine: Machine) -> MatrixPlan | None:
