@@ -110,6 +110,16 @@ def test_windows_are_packed_once_and_an_image_is_one_run_of_rows():
     assert [x.tiling.matrix.joined for x in found[1::2]] == [2] * 3
 
 
+def test_windows_over_few_channels_become_rows(monkeypatch):
+    def stem(x):
+        return conv(x, weights(64, 3, 7, 7), strides=[2, 2]).max(3)
+
+    case = (noise(1, 3, 99, 99),)
+    found = kernels(stem, *case, target="amx", is_math_fast=True)
+    assert next(x.dims[-1] for x in found if x.tiling.matrix) == 3 * 7 * 7
+    assert_right_on(AMX, monkeypatch, stem, [case], 1e-2, math="fast")
+
+
 def test_a_long_input_is_packed_in_panels():
     plan = scheduled(lambda x: x @ weights(256, 256), noise(20_000, 256), target="amx").memory
     assert 0 < plan.arena_bytes - 20_000 * 256 * 4 < AMX.machine.second_cache / 2

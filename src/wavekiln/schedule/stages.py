@@ -15,7 +15,8 @@ from wavekiln.schedule.memory.plan import MemoryPlan, plan_memory
 from wavekiln.schedule.program.steps import Form, Program
 from wavekiln.schedule.program.verifier import verify_program
 from wavekiln.schedule.settings import Settings
-from wavekiln.schedule.tile.matrices import separate_sums, use_matrix_unit
+from wavekiln.schedule.tile.matrices import use_matrix_unit
+from wavekiln.schedule.tile.matrix_sums import recast_sums
 from wavekiln.schedule.tile.parallel import share_work
 from wavekiln.schedule.tile.strips import cut_into_strips
 from wavekiln.schedule.tile.tiling import tile_kernels
@@ -60,7 +61,7 @@ STAGES = (
     Stage("place", Form.LOWERED, Form.LOWERED, lambda x, *_: place_producers(x)),
     Stage("sparse", Form.LOWERED, Form.LOWERED, _sparse),
     Stage("weights", Form.LOWERED, Form.STORED, _stored),
-    Stage("sums", Form.STORED, Form.STORED, lambda x, machine, _: separate_sums(x, machine)),
+    Stage("sums", Form.STORED, Form.STORED, lambda x, machine, _: recast_sums(x, machine)),
     Stage(
         "axes", Form.STORED, Form.STORED, lambda x, machine, _: choose_innermost_axes(x, machine)
     ),

@@ -22,11 +22,9 @@ from wavekiln.schedule.program.buffers import Buffer, largest
 from wavekiln.schedule.program.formulas import (
     Access,
     Apply,
-    Formula,
     Product,
     Reduction,
     reductions,
-    transform,
 )
 from wavekiln.schedule.program.steps import (
     Bind,
@@ -65,39 +63,6 @@ STRETCH = 128  # steps, after which a long sum carries over to a total
 MOST_PREFETCHED_LINES = 16  # in one step; more would wait for each other
 
 
-def separate_sums(program: Program, machine: Machine) -> Program:
-    """The unit holds one sum at a time, so a kernel with several stores some of them first."""
-
-    def separated(steps: Sequence[Step]) -> Iterator[Step]:
-        for step in steps:
-            if isinstance(step, Kernel):
-                yield from _separated(step, machine)
-            else:
-                blocks = {name: tuple(separated(x)) for name, x in blocks_of(step).items()}
-                yield replace(step, **blocks)  # type: ignore[arg-type]
-
-    if not machine.matrix_unit:
-        return program
-    return replace(program, steps=tuple(separated(program.steps)))
-
-
-def _separated(kernel: Kernel, machine: Machine) -> list[Kernel]:
-    kernels, rest = [], kernel
-    while len(sums := reductions(rest.value)) > 1:
-        stored = Access.whole(Buffer(sums[0].dtype, kernel.dims))
-        kernels.append(Kernel(stored, sums[0], kernel.origins))
-        rest = _replaced(rest, sums[0], stored)
-    kernels.append(rest)
-    if len(kernels) == 1 or not any(_faster_plan(x, machine) for x in kernels):
-        return [kernel]
-    apart = sum(cycles(x, machine) + machine.call_cycles for x in kernels)
-    return kernels if apart < cycles(kernel, machine) else [kernel]
-
-
-def _replaced(kernel: Kernel, old: Formula, new: Formula) -> Kernel:
-    return replace(kernel, value=transform(kernel.value, lambda x: new if x == old else x))
-
-
 def use_matrix_unit(program: Program, machine: Machine, settings: Settings) -> Program:
     if not machine.matrix_unit:
         return program
@@ -108,9 +73,7 @@ def use_matrix_unit(program: Program, machine: Machine, settings: Settings) -> P
     def converted(steps: Sequence[Step]) -> Iterator[Step]:
         for step in steps:
             if isinstance(step, Kernel):
-                plan = _faster_plan(
-                    in_memory_order(step), precise if id(step) in early else machine
-                )
+                plan = faster_plan(in_memory_order(step), precise if id(step) in early else machine)
                 yield from _steps(_in_tile_order(plan), weights) if plan else [step]
                 continue
             blocks = {name: tuple(converted(x)) for name, x in blocks_of(step).items()}
@@ -137,7 +100,7 @@ def _far_from_the_outputs(program: Program, machine: Machine) -> set[int]:
     return found
 
 
-def _faster_plan(kernel: Kernel, machine: Machine) -> MatrixPlan | None:
+def faster_plan(kernel: Kernel, machine: Machine) -> MatrixPlan | None:
     """The best plan, if it beats vectors."""
     plans = [
         (priced(kernel, matrix_estimate(x), machine), x) for x in matrix_plans(kernel, machine)
