@@ -79,3 +79,13 @@ def test_an_unbounded_length_is_cut_where_tensors_are_wide(monkeypatch):
     model = wk.compile(mixed, example=cases[0], shapes={"x": (None, 20)}, target="avx2")
     assert "for (int64_t step" in model.bundle.sources["model_program.c"]
     assert_right_on("avx2", monkeypatch, mixed, cases, shapes={"x": (None, 20)})
+
+
+def test_a_transposition_takes_square_tiles(monkeypatch):
+    def function(x):
+        return x.transpose([0, 2, 1]) * 2
+
+    x = noise(2, 37, 35)
+    assert any(kernel.tiling.is_transposing for kernel in kernels(function, x, target="avx512"))
+    cases = [(x,), (noise(2, 16, 35),), (noise(2, 5, 35),)]
+    assert_right_on("avx512", monkeypatch, function, cases, shapes={"x": (2, None, 35)})

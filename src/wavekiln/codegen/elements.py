@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import cast
 
 from wavekiln.codegen.loops.builder import Builder
 from wavekiln.codegen.loops.form import (
@@ -59,6 +60,7 @@ class Elements:
     def __init__(self, code: Builder, tiling: Tiling) -> None:
         self.code, self.tiling = code, tiling
         self.corner: dict[int, Expression] = {}  # of the current tile
+        self.is_transposing = False  # The current tile is a whole square.
         self.totals: dict[tuple[Reduction, tuple[int, ...]], Expression] = {}
 
     def is_vector(self, formula: Formula) -> bool:
@@ -72,6 +74,8 @@ class Elements:
         match formula:
             case Access(buffer=None):
                 return convert(self._index(formula, point), kind)
+            case Access() if self._is_transposed(formula):
+                return self._transposed(formula, point)
             case Access():
                 return self._place(formula, point)
             case Literal():
@@ -129,6 +133,23 @@ class Elements:
         length = size(target.pattern.dims[-1] * target.dtype.itemsize)
         ends = (pointer(self.element(access, point)) for access in (target, source))
         self.code.add(Evaluate(call("memmove", VOID, *ends, convert(length, ADDRESS))))
+
+    def _is_transposed(self, access: Access) -> bool:
+        axes = cast(tuple[int, int], (self.tiling.vector_axis, self.tiling.row_axis))
+        return self.is_transposing and access.is_transposed(*axes)
+
+    def _transposed(self, access: Access, point: Point) -> Expression:
+        """One row of the square. Zipping its halves once for each bit of a lane transposes it."""
+        tiling, kind = self.tiling, Type(FLOAT32, is_vector=True)
+
+        def zipped(number: int, rounds: int) -> Expression:
+            if not rounds:
+                start = point.moved(tiling.row_axis, 0).moved(tiling.vector_axis, number)
+                return Expression(Op.LOAD, kind, (self.element(access, start),), 1)
+            halves = (zipped(number // 2 + half, rounds - 1) for half in (0, tiling.lanes // 2))
+            return call("v_zip", kind, *halves, size(number % 2))
+
+        return zipped(point.offsets[cast(int, tiling.row_axis)], tiling.lanes.bit_length() - 1)
 
     def _place(self, access: Access, point: Point) -> Expression:
         assert access.buffer

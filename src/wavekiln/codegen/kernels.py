@@ -128,6 +128,8 @@ class _KernelWriter:
     def write_tile(self, tile: list[Point]) -> None:
         # Row by row, so that only one broadcast is in a register at a time.
         tile = sorted(tile, key=lambda point: point.offsets.get(self.tiling.row_axis, 0))  # type: ignore[arg-type]
+        is_whole = len(tile) == self.tiling.lanes and not any(point.lanes for point in tile)
+        self.elements.is_transposing = self.tiling.is_transposing and is_whole
         pending = reductions(self.kernel.value)
         while pending:
             together = [

@@ -89,9 +89,10 @@ class _Template:
             pointer = _stand_in(len(self.pointers), access.dtype, access.buffer.role is Role.INPUT)
             self.pointers[pointer] = access
         tiling, tile_strides = self._tiling, access.tile_strides
+        transposed = (tiling.row_axis, 1) if tiling.is_transposing else None
         strides = (
             self._stride(stride, axis == tiling.vector_axis and not tile_strides)
-            if tiling.is_general or not tile_strides
+            if (tiling.is_general or not tile_strides) and (axis, stride) != transposed
             else stride
             for axis, stride in enumerate(pattern.strides)
         )

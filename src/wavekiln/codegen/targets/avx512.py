@@ -42,6 +42,9 @@ _OPERATIONS = {
     if (distance == 8) return _mm512_shuffle_f32x4(v, v, 0x4E);
     if (distance == 4) return _mm512_shuffle_f32x4(v, v, 0xB1);
     return distance == 2 ? _mm512_permute_ps(v, 0x4E) : _mm512_permute_ps(v, 0xB1);""",
+    "v_zip": """
+    __m512i first = _mm512_set_epi32(23, 7, 22, 6, 21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0);
+    return _mm512_permutex2var_ps(a, _mm512_add_epi32(first, _mm512_set1_epi32(8 * half)), b);""",
     "v_add": "_mm512_add_ps(a, b)",
     "v_sub": "_mm512_sub_ps(a, b)",
     "v_mul": "_mm512_mul_ps(a, b)",

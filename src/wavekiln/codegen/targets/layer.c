@@ -61,6 +61,15 @@ WK_VECTOR vfloat v_splat_lane(vfloat v, int lane) {
     return v_splat(lanes[lane]);
 }
 
+/* Takes lanes from a and b in turn: from their first halves if half is 0, else from their second. */
+WK_VECTOR vfloat v_zip(vfloat a, vfloat b, int half) {
+    float given[2][WK_LANES], lanes[WK_LANES];
+    v_store(given[0], a);
+    v_store(given[1], b);
+    for (int i = 0; i < WK_LANES; i++) lanes[i] = given[i % 2][(half * WK_LANES + i) / 2];
+    return v_load(lanes);
+}
+
 /* The same value, which the compiler then does not know to be the same. */
 WK_VECTOR vfloat v_opaque(vfloat v) { return v; }
 

@@ -268,8 +268,7 @@ class _Tile:
         if work.extents:
             # Sums that are alive together share one loop, and its latency.
             latency = machine.sum_latency / tiling.chains / profile.sums
-            streaming = self.streamed_bytes() / machine.second_cache_bandwidth
-            step = max(step + machine.step_cycles / profile.sums, latency, streaming)
+            step = max(step + machine.step_cycles / profile.sums, latency, self.streaming())
             self.cycles += machine.loop_cycles + machine.misprediction_cycles * bool(
                 profile.untiled
             )
@@ -292,14 +291,16 @@ class _Tile:
         cost = self.machine.vector_widening if is_vector else self.machine.broadcast_widening
         return self.moves(site) * cost * (site.itemsize < FLOAT32.itemsize)
 
-    def streamed_bytes(self) -> float:
-        """What one step reads of vectors that all rows share but the first cache cannot keep."""
-        tiling = self.tiling
+    def streaming(self) -> float:
+        """The cycles in which one step gets the vectors that all rows share, from their cache."""
+        tiling, machine = self.tiling, self.machine
         per_step = sum(
             self.vectors * tiling.lanes * tiling.depth * site.itemsize
             for site in self.work.sites
             if tiling.vector_axis in site.axes and tiling.row_axis not in site.axes
         )
-        return per_step * (
-            self.rows > 1 and per_step * self.steps > self.machine.usable_first_cache
-        )
+        if self.rows == 1 or per_step * self.steps <= machine.usable_first_cache:
+            return 0
+        # The next panel arrives while this one is in use, so the second cache must hold both.
+        is_held = 2 * per_step * self.steps <= machine.usable_second_cache
+        return per_step / (machine.second_cache_bandwidth if is_held else machine.outer_bandwidth)

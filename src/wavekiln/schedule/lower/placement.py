@@ -131,7 +131,9 @@ class _Placer:
 def _home(buffer: Buffer, read: Pattern, target: Access, reshaper: Reshaper) -> Access | None:
     """Where each element of `buffer` goes, if `read` covers it exactly once."""
     read = buffer.in_row_major(read)
-    order = sorted(range(read.rank), key=lambda axis: -typical(read.strides[axis]))
+    # An open dim that is usually 1, such as a batch, ties with the axis outside it.
+    reach = [(typical(x), typical(n)) for x, n in zip(read.strides, read.dims, strict=True)]
+    order = sorted(range(read.rank), key=reach.__getitem__, reverse=True)
     ordered = read.permute(order)
     if ordered != Pattern.dense(ordered.dims) or read.size != product(buffer.shape):
         return None

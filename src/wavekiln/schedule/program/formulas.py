@@ -115,6 +115,12 @@ class Access(_Tree):
         own = frozenset(axis for axis, stride in enumerate(self.pattern.strides) if stride != 0)
         return own.union(*(child.axes for child in self.children))
 
+    def is_transposed(self, vector_axis: int, row_axis: int) -> bool:
+        """Whether its floats are contiguous along a tile's rows, and apart along its vectors."""
+        strides = self.pattern.strides
+        is_plain = self.dtype == FLOAT32 and not (self.lookups or self.tile_strides)
+        return is_plain and strides[row_axis] == 1 and strides[vector_axis] not in (-1, 0, 1, 2)
+
     def stride_along(self, axis: int, innermost: tuple[int, ...]) -> Dim:
         """It is 1 only if the access is contiguous along `axis` when that run is innermost."""
         unit = {self.buffer.stride_symbols[innermost[-1]]: 1} if self.buffer and innermost else {}

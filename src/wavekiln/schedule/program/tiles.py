@@ -38,9 +38,8 @@ class Tiling:
     chains: int = 1  # partial sums per element, to hide the latency of each step
     unrolled: int = 0  # a last reduced axis that is at most this long is written out
     quad_axis: int | None = None  # a reduced axis whose bytes are multiplied four at a time
-    scalar_dot_bytes: int = (
-        0  # If any, so many take a quad's place, and each lane sums in a scalar.
-    )
+    scalar_dot_bytes: int = 0  # If any, so many replace a quad, and each lane sums in a scalar.
+    is_transposing: bool = False  # a square tile loads along its rows, and shuffles
     is_symmetric: bool = False  # no weight among those bytes is -128
     slide: int = 0  # taps from one row's window to the next, if rows share their loads
     block_axis: int | None = None  # all vectors pass over one block of it while that is cached

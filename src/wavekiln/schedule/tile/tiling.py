@@ -20,11 +20,13 @@ from wavekiln.schedule.program.tiles import Tiling
 from wavekiln.schedule.settings import Settings
 from wavekiln.schedule.tile.blocking import loop_order
 from wavekiln.schedule.tuning import DEFAULT, Candidate, tuning_key
+from wavekiln.schedule.weights.packing import can_pack
 from wavekiln.symbolic import Dim, Shape, bounds, ceil_divide, product
 from wavekiln.tensor import Pattern
 
 # The one tile of small code.
 GENERAL_VECTORS, GENERAL_ROWS = 2, 4
+SHUFFLING_MARGIN = 1.5  # A square tile is much more code than a gather.
 # Weights differ in sign and size, so the rounding errors of their sums mostly cancel.
 STRETCH, MOST_PLAIN_STEPS, MOST_PLAIN_WEIGHTED_STEPS = 256, 1024, 8192
 
@@ -77,7 +79,7 @@ def _would_drift(part: Reduction, tiling: Tiling) -> bool:
 
 def _in_registers(kernel: Kernel, machine: Machine, is_small: bool, candidate: Candidate) -> Kernel:
     best = ranked_tiling(kernel, machine, candidate.rank)
-    tiling = _general(kernel, best) if is_small else best
+    tiling = _general(kernel, best) if is_small else _transposing(kernel, best, machine)
     rank = len(kernel.dims)
     if tiling.vector_axis is not None and tiling.vector_axis >= rank:
         kernel, last = _summed_last(kernel, tiling.vector_axis)
@@ -93,6 +95,25 @@ def _in_registers(kernel: Kernel, machine: Machine, is_small: bool, candidate: C
     )
     tiling = replace(tiling, vector_axis=vectors, row_axis=rows, block_axis=blocks)
     return replace(kernel.respaced(lambda pattern: pattern.permute(order)), tiling=tiling)
+
+
+def _transposing(kernel: Kernel, tiling: Tiling, machine: Machine) -> Tiling:
+    """A square tile in place of gathers, where its rounds of shuffles cost much less."""
+    lanes, axis = tiling.lanes, tiling.vector_axis
+    shuffling = machine.shuffle_cycles * (lanes.bit_length() - 1)
+    if axis is None or SHUFFLING_MARGIN * shuffling >= machine.gather_cycles_per_lane * lanes:
+        return tiling
+    if reductions(kernel.value) or kernel.store.lookups or typical(kernel.dims[axis]) < lanes:
+        return tiling
+    rows = (
+        row_axis
+        for x in kernel.reads()
+        for row_axis, dim in enumerate(kernel.dims)
+        if x.is_transposed(axis, row_axis) and not can_pack(x) and typical(dim) >= lanes
+    )
+    if (row_axis := next(rows, None)) is None:
+        return tiling
+    return replace(tiling, row_axis=row_axis, rows=lanes, is_transposing=True)
 
 
 def _general(kernel: Kernel, best: Tiling) -> Tiling:
