@@ -110,6 +110,7 @@ def test_windows_are_packed_once_and_an_image_is_one_run_of_rows():
     assert [x.tiling.matrix.joined for x in found[1::2]] == [2] * 3
 
 
+@pytest.mark.slow
 def test_windows_over_few_channels_become_rows(monkeypatch):
     def stem(x):
         return conv(x, weights(64, 3, 7, 7), strides=[2, 2]).max(3)
