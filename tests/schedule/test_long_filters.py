@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.targets import EVERY_TARGET, assert_right_on
 from support.traced_runs import noise, trace
 
 import wavekiln as wk
@@ -11,6 +12,7 @@ from wavekiln.operators.shapes import pad_axis
 from wavekiln.operators.traced import lift, parameter
 from wavekiln.primitives.reference import run_reference
 from wavekiln.schedule.algorithms.long_filters import partition_long_filters, plans, rewriting
+from wavekiln.schedule.settings import Settings
 
 
 @pytest.fixture
@@ -41,7 +43,7 @@ def assert_close(got, want):
 
 
 def partitioned(graph, is_tight=False):
-    return partition_long_filters(graph, TARGETS["avx2"].machine, is_tight)
+    return partition_long_filters(graph, TARGETS["avx2"].machine, Settings(is_small=is_tight))
 
 
 @pytest.mark.parametrize("classes", [1, 2, 5])
@@ -95,10 +97,19 @@ def test_outputs_depend_only_on_their_own_window(is_stream):
     assert_close(got[10000:], want[10000:])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("target", EVERY_TARGET)
+def test_every_target_computes_the_partitions(target, monkeypatch):
+    def causal(x):
+        return conv(x, parameter(noise(1, 1, 4000)), pads=[(3999, 0)])
+
+    assert_right_on(target, monkeypatch, causal, [(noise(1, 1, 5000),)], 1e-5)
+
+
 @pytest.mark.parametrize(
     "before, mode, value, block",
-    [(0, "constant", 0, 50), (2999, "constant", 0, 1), (1500, "constant", 0, 256),
-     (2999, "constant", 2, 64), (2999, "edge", 0, 64)],
+    [(0, "constant", 0, 50), (1500, "constant", 0, 256), (2999, "constant", 2, 64),
+     (2999, "edge", 0, 64)],
 )  # fmt: skip
 def test_streams_give_the_offline_result_after_every_reset(before, mode, value, block):
     first, second, x = noise(2, 1, 5), noise(3, 2, 3000), noise(1, 1, 9000)

@@ -46,5 +46,5 @@ def choose_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Gra
             graph = replace_matches(graph, match)
     if not is_tight:
         graph = replace_matches(graph, match_narrow_filter)
-    graph = partition_long_filters(graph, machine, is_tight)
+    graph = partition_long_filters(graph, machine, settings)
     return replace_matches(graph, match_division)

@@ -1,13 +1,16 @@
 """How to cut a filter's lags into segments, and what each way costs."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from wavekiln.schedule.machine import Machine
 
 WIDTHS = (16, 32, 64, 128)
+MOST_CLASSES = 256  # The table that folds a block grows with their square.
 KERNEL_CYCLES = 40  # Each small kernel of a step waits for the one before it.
+UNSHARED_LOAD, MATRIX_UNIT_GAIN = 3, 2  # These scale a direct sum's multiply-adds.
+BIN_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,10 @@ class Level:
     def block(self) -> int:
         return self.width * self.classes
 
+    @property
+    def partitions(self) -> int:
+        return sum(segment.partitions for segment in self.segments)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -61,10 +68,15 @@ class Workload:
 
 
 def cheapest_plan(work: Workload, machine: Machine, least_gain: float) -> Plan | None:
+    """None unless it is `least_gain` times as fast as the direct sum, and no call is slower."""
     costs = {plan: _cycles(plan, work, machine) for plan in possible_plans(work)}
     best = min(costs, key=costs.__getitem__, default=None)
-    is_worthwhile = best and least_gain * costs[best] < _direct_cycles(work.taps, work, machine)
-    return best if is_worthwhile else None
+    direct = _direct_cycles(work.taps, work, machine)
+    if not best or costs[best] > direct:
+        return None
+    # Calls that are shorter than a step share it.
+    average = _cycles(best, replace(work, frames=max(work.frames, best.width)), machine)
+    return best if least_gain * (average if work.is_stream else costs[best]) < direct else None
 
 
 def possible_plans(work: Workload) -> Iterator[Plan]:
@@ -73,47 +85,77 @@ def possible_plans(work: Workload) -> Iterator[Plan]:
     # In a stream, a large block's classes take as long to compute as the block took to arrive.
     nearest = 2 if work.is_stream else 1
     for width in (x for x in WIDTHS if x <= widest and 3 * x <= work.taps):
-        last = work.taps // width - 1
-        yield Plan(width, last * width, (Level(width, 1, (Segment(1, last),)),))
-        for classes in range(2, math.isqrt(last) * 2):
-            farthest = work.taps // (width * classes) - 1
-            if farthest > nearest:
-                ends = (Segment(1, nearest * classes), Segment(farthest * classes, last))
-                middle = Level(width, classes, (Segment(nearest, farthest),))
-                yield Plan(width, last * width, (Level(width, 1, ends), middle))
+        rows = work.taps // width
+        most = min(4 * math.isqrt(rows), rows // (nearest + 2), MOST_CLASSES)
+        yield _nested(width, rows, nearest, (1,))
+        for classes in range(2, most + 1):
+            yield _nested(width, rows, nearest, (1, classes))
+            for middle in (x for x in range(2, classes // 2 + 1) if classes % x == 0):
+                yield _nested(width, rows, nearest, (1, middle, classes))
+
+
+def _nested(width: int, rows: int, nearest: int, sizes: Sequence[int]) -> Plan:
+    """Each size of block takes the lags that the next one leaves at both ends of the filter."""
+    levels = []
+    for classes, larger in zip(sizes, (*sizes[1:], 0), strict=True):
+        first, last = nearest if classes > 1 else 1, rows // classes - 1
+        segments = [Segment(first, last)]
+        if larger:
+            ratio = larger // classes
+            segments = [Segment(first, nearest * ratio), Segment((rows // larger - 1) * ratio, last)]
+        levels.append(Level(width, classes, tuple(segments)))
+    return Plan(width, (rows - 1) * width, tuple(levels))
 
 
 def _direct_cycles(taps: int, work: Workload, machine: Machine) -> float:
-    """For one frame. A vector of frames that serves only one filter takes longer to load."""
-    loading = max(2 * work.inputs / work.uses, 1) if machine.lanes > 1 else 1
-    return taps * work.uses * loading / (machine.lanes * machine.arithmetic_ports)
+    """For one frame. Windows straddle cache lines, which shows where few filters share a load."""
+    loading = max(UNSHARED_LOAD * work.inputs / work.uses, 1) if machine.lanes > 1 else 1
+    is_matrix = min(work.inputs, work.outputs) > 1 and work.uses >= machine.lanes * work.inputs
+    speed = MATRIX_UNIT_GAIN if machine.matrix_unit and is_matrix else 1
+    return taps * work.uses * loading / (speed * machine.lanes * machine.arithmetic_ports)
 
 
 def _cycles(plan: Plan, work: Workload, machine: Machine) -> float:
-    """For one frame."""
-    cycles = _direct_cycles(plan.width + work.taps - plan.tail, work, machine)
-    return cycles + sum(_level_cycles(level, work, machine) for level in plan.levels)
+    """For one frame; in a stream, of its slowest call."""
+    estimate = _stream_cycles if work.is_stream else _offline_cycles
+    levels = sum(estimate(level, work, machine) for level in plan.levels)
+    return _direct_cycles(plan.width + work.taps - plan.tail, work, machine) + levels
 
 
-def _level_cycles(level: Level, work: Workload, machine: Machine) -> float:
-    width, is_split, segments = level.width, level.classes > 1, len(level.segments)
-    partitions = sum(segment.partitions for segment in level.segments)
-    per_cycle = min(machine.lanes, width) * machine.arithmetic_ports
-    transform = (4 * width + 2 * level.classes + 8 if is_split else 2 * width) / per_cycle
-    transforms = (segments * work.inputs + work.outputs) * transform
-    products = 4 * partitions * work.uses / per_cycle
-    if not work.is_stream:
-        blocks = -(-work.frames // level.block)
-        earlier = (partitions - segments) * work.inputs * transform
-        return ((transforms + 1.5 * products) * blocks + earlier) * level.block / work.frames
-    # A step uses each number just once, so it mostly waits for the caches.
-    matrices = (segments + 1) * 8 * width / machine.second_cache_bandwidth
-    spectra = 8 * partitions * (work.inputs + work.filters)
-    is_cached = spectra * level.block <= machine.usable_second_cache
-    bandwidth = machine.second_cache_bandwidth if is_cached else machine.outer_bandwidth
+def _transform_cycles(level: Level, machine: Machine) -> float:
+    """For one frame of one signal, with the passes over its spectrum."""
+    is_split = level.classes > 1
+    products = 4 * level.width + 2 * level.classes if is_split else 2 * level.width
+    passes = 4 * machine.round_trip_cost * (1 + is_split)
+    return (products + passes) / (machine.lanes * machine.arithmetic_ports)
+
+
+def _product_cycles(level: Level, work: Workload, machine: Machine) -> float:
+    """A complex product is four multiply-adds, and its loads add half as much."""
+    return 6 * level.partitions * work.uses / (machine.lanes * machine.arithmetic_ports)
+
+
+def _offline_cycles(level: Level, work: Workload, machine: Machine) -> float:
+    blocks, segments = -(-work.frames // level.block), len(level.segments)
+    inputs = (segments * (blocks - 1) + level.partitions) * work.inputs
+    transforms = (inputs + blocks * work.outputs) * _transform_cycles(level, machine)
+    fetching = BIN_BYTES * level.partitions * work.filters / machine.outer_bandwidth
+    cycles = transforms + blocks * _product_cycles(level, work, machine) + fetching
+    return cycles * level.block / work.frames
+
+
+def _stream_cycles(level: Level, work: Workload, machine: Machine) -> float:
+    """A step uses each number just once, so it mostly waits for the caches."""
+    segments, is_split = len(level.segments), level.classes > 1
+    transforms = (segments * work.inputs + work.outputs) * _transform_cycles(level, machine)
+    products = _product_cycles(level, work, machine)
+    matrices = (segments + 1) * BIN_BYTES * level.width
+    spectra = BIN_BYTES * level.partitions * (work.inputs + work.filters)
+    if is_split or segments > 1 or (matrices + spectra) * level.width > machine.first_cache:
+        is_cached = spectra * level.block <= machine.usable_second_cache
+        bandwidth = machine.second_cache_bandwidth if is_cached else machine.outer_bandwidth
+        transforms = max(transforms, matrices / machine.second_cache_bandwidth)
+        products = max(products, spectra / bandwidth)
     kernels = 3 * (segments + 1) * (1 + is_split)
-    return (
-        max(transforms, matrices)
-        + max(1.5 * products, spectra / bandwidth)
-        + kernels * KERNEL_CYCLES / width
-    )
+    step = (transforms + products) * level.width + kernels * KERNEL_CYCLES
+    return step * -(-work.frames // level.width) / work.frames

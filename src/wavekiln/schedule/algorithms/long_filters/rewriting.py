@@ -26,13 +26,18 @@ from wavekiln.schedule.algorithms.matching import (
 )
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.buffers import largest, typical
+from wavekiln.schedule.settings import Settings
 
 # Spectra take twice the room of their taps, and a stream keeps as much again.
-LEAST_GAIN, LEAST_GAIN_IF_TIGHT = 1.3, 4
+LEAST_GAIN, LEAST_GAIN_IF_TIGHT = 1.5, 4
+# Variants for different targets plan for one machine, so that they share their spectra.
+COMMON_MACHINE = Machine(lanes=8, registers=16)
 
 
-def partition_long_filters(graph: Graph, machine: Machine, is_tight: bool) -> Graph:
+def partition_long_filters(graph: Graph, machine: Machine, settings: Settings) -> Graph:
     """A stream's new states come after its other inputs and outputs."""
+    is_tight = settings.is_small or machine.has_little_memory
+    machine = COMMON_MACHINE if settings.shares_weights else machine
     states, gain = States(), LEAST_GAIN_IF_TIGHT if is_tight else LEAST_GAIN
     result = replace_matches(graph, partial(_match, machine=machine, gain=gain, states=states))
     if not states.old:
