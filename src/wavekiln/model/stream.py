@@ -1,6 +1,7 @@
 """`Stream`: one independent state of a model."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ class Stream:
         self._knobs: dict[str, Array] = {}  # the instance borrows them
         self._is_mono = manifest.channels == (1, 1)
         self._process = instance.function("process", *(manifest.channels or (1, 1)))
+        self._process_block: Callable[[Array], Array | None] = instance.function("process_block")
 
     @property
     def latency(self) -> int:
@@ -71,12 +73,8 @@ class Stream:
 
     def process(self, samples: Any, knobs: Feeds | None = None) -> Array:
         """Sound in, sound out: as many frames as went in, late by `latency`."""
-        is_plain = (
-            type(samples) is np.ndarray and samples.dtype is FLOAT32 and samples.strides == (4,)
-        )
-        if is_plain and self._is_mono and knobs is None:
-            result = np.empty(len(samples), FLOAT32)
-            self._process(samples, result)
+        is_plain = type(samples) is np.ndarray and samples.dtype is FLOAT32 and knobs is None
+        if is_plain and self._is_mono and (result := self._process_block(samples)) is not None:
             return result
         return self._process_any(as_array("samples", samples), knobs or {})
 

@@ -16,6 +16,8 @@
 #include "model_threads.h"
 #endif
 
+#define LONGEST_SHORT_BLOCK 1024 /* frames */
+
 /* The start of the memory that Python holds; the instance follows. */
 typedef struct {
     model_t *model;
@@ -239,4 +241,24 @@ WK_PACKED_EXPORT int wk_process(wk_packed_call *call) {
     model_process(self->model, in->data, out->data, (size_t)frames);
     end_work(call, self);
     return *model_problem(self->model) ? fail(call, self, WK_WRONG_ORDER) : WK_PACKED_OK;
+}
+
+/* (memory, float32 samples) for a mono model. A short block's result is made here, in less time
+ * than Python takes to make an empty array. For any other samples, nothing is done or returned. */
+WK_PACKED_EXPORT int wk_process_block(wk_packed_call *call) {
+    const wk_packed_dtype sound = {WK_FLOAT, 32};
+    const wk_packed_tensor *in;
+    holder *self;
+    float *out;
+    WK_PACKED_TRY(read_holder(call, &self));
+    WK_PACKED_TRY(wk_read_tensor(call, wk_arg(call, 1), &in));
+    if (!wk_has_dtype(in, sound.family, sound.bits) || in->rank != 1 || in->strides[0] != 1) return WK_PACKED_OK;
+    if (in->dims[0] < 1 || in->dims[0] > LONGEST_SHORT_BLOCK) return WK_PACKED_OK;
+    if (!(out = call->host->scratch(call, (size_t)in->dims[0] * sizeof *out)))
+        return wk_fail(call, WK_PACKED_MEMORY_ERROR, "out of memory");
+    begin_work(call, self, in->dims[0]);
+    model_process(self->model, in->data, out, (size_t)in->dims[0]);
+    end_work(call, self);
+    if (*model_problem(self->model)) return fail(call, self, WK_WRONG_ORDER);
+    return wk_make_tensor(call, out, sound, 1, in->dims, &call->result);
 }
