@@ -22,7 +22,9 @@ def force(monkeypatch):
     def choose(width, classes):
         def plan(work, *_):
             found = plans.possible_plans(work)
-            return next(x for x in found if (x.width, x.levels[-1].classes) == (width, classes))
+            return next(
+                x for x in found if (x.width, [y.classes for y in x.levels]) == (width, classes)
+            )
 
         monkeypatch.setattr(rewriting, "cheapest_plan", plan)
 
@@ -46,7 +48,7 @@ def partitioned(graph, is_tight=False):
     return partition_long_filters(graph, TARGETS["avx2"].machine, Settings(is_small=is_tight))
 
 
-@pytest.mark.parametrize("classes", [1, 2, 5])
+@pytest.mark.parametrize("classes", [[1], [1, 5], [1, 2, 6]], ids=str)
 @pytest.mark.parametrize(
     "signal, weights, options",
     [
@@ -83,7 +85,8 @@ def test_only_long_filters_are_partitioned(taps, options, is_tight, is_chosen):
 
 
 @pytest.mark.parametrize("is_stream", [False, True], ids=["offline", "stream"])
-def test_outputs_depend_only_on_their_own_window(is_stream):
+def test_outputs_depend_only_on_their_own_window(force, is_stream):
+    force(32, [1, 4, 24])
     taps, x = noise(9001), np.zeros(60000, np.float32)
     x[777:800], x[11001], x[22222:25000], x[35555] = 1e30, np.nan, noise(2778), np.nan
     x[47000:] = noise(13000)
@@ -101,7 +104,7 @@ def test_outputs_depend_only_on_their_own_window(is_stream):
 @pytest.mark.parametrize("target", EVERY_TARGET)
 def test_every_target_computes_the_partitions(target, monkeypatch):
     def causal(x):
-        return conv(x, parameter(noise(1, 1, 4000)), pads=[(3999, 0)])
+        return conv(x, parameter(noise(1, 1, 4100)), pads=[(4099, 0)])
 
     assert_right_on(target, monkeypatch, causal, [(noise(1, 1, 5000),)], 1e-5)
 

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import cast
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def match_narrow_filter(node: Node, graph: Graph) -> Replacement | None:
 
 def _blocked(loop: Scan, operands: Sequence[Value], new: Counterpart) -> Tensors:
     start, signal, *coefficients = map(new, operands)
-    order = np.prod(start.shape, dtype=int)
+    order = cast(int, start.size)
     impulse, impulse_states = _response(loop, coefficients, np.zeros(order), 1)
     decays = [_response(loop, coefficients, unit, 0) for unit in np.eye(order)]
     transition = stack([states[-1] for _, states in decays], 0)

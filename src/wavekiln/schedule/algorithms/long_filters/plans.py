@@ -102,7 +102,10 @@ def _nested(width: int, rows: int, nearest: int, sizes: Sequence[int]) -> Plan:
         segments = [Segment(first, last)]
         if larger:
             ratio = larger // classes
-            segments = [Segment(first, nearest * ratio), Segment((rows // larger - 1) * ratio, last)]
+            segments = [
+                Segment(first, nearest * ratio),
+                Segment((rows // larger - 1) * ratio, last),
+            ]
         levels.append(Level(width, classes, tuple(segments)))
     return Plan(width, (rows - 1) * width, tuple(levels))
 
