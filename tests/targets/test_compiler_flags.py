@@ -22,6 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 GCC_FOR_ARM = "aarch64-linux-gnu-gcc"
 CLANG_FOR_ARM = "clang --target=aarch64-linux-gnu -ffreestanding"
+GCC_FOR_HELIUM = "arm-none-eabi-gcc -mcpu=cortex-m55 -mfloat-abi=hard -ffreestanding"
 CLANG_FOR_CORTEX = "clang --target=thumbv7em-none-eabihf -mcpu=cortex-m7 -ffreestanding"
 
 
@@ -98,7 +99,8 @@ def built_and_run(bundle, feeds, command, monkeypatch):
                 ("neon", "zig -ffast-math"),
                 ("cortex-m7", f"{CLANG_FOR_CORTEX} -O3 -ffast-math"),
                 ("cortex-m7", "zig -ffast-math"),
-                ("cortex-m4", "zig -ffast-math"),
+                ("cortex-m55", "zig -ffast-math"),
+                ("cortex-m55", f"{GCC_FOR_HELIUM} -O2"),
                 ("wasm", "zig -ffast-math"),
             ]
         ),

@@ -12,9 +12,20 @@ def _lane_by_lane(expression: str, first: str) -> str:
     return f"\n    vfloat result = {first};{lanes}\n    return result;"
 
 
+def _in_order(operation: str, intrinsic: str) -> str:
+    """Under -ffast-math, Clang regroups its Helium intrinsics whatever a pragma says."""
+    return f"\n#ifdef __clang__\n    return {operation};\n#else\n    return {intrinsic};\n#endif"
+
+
 def _wrapping(intrinsic: str) -> str:
     operands = "vreinterpretq_u32_s32(a), vreinterpretq_u32_s32(b)"
     return f"vreinterpretq_s32_u32({intrinsic}({operands}))"
+
+
+def _bitwise(intrinsic: str) -> str:
+    """On integers, since GCC 12 swaps the operands of an and-not of floats."""
+    operands = "vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(b)"
+    return f"vreinterpretq_f32_u32({intrinsic}({operands}))"
 
 
 _FIRST = "vctp32q((uint32_t)n)"
@@ -41,11 +52,16 @@ _OPERATIONS = {
     result = vsetq_lane_f32(vgetq_lane_f32(v, 3), result, 1);
     result = vsetq_lane_f32(vgetq_lane_f32(v, 0), result, 2);
     return vsetq_lane_f32(vgetq_lane_f32(v, 1), result, 3);""",
-    "v_add": "vaddq_f32(a, b)",
-    "v_sub": "vsubq_f32(a, b)",
-    "v_mul": "vmulq_f32(a, b)",
+    "v_add": _in_order("a + b", "vaddq_f32(a, b)"),
+    "v_sub": _in_order("a - b", "vsubq_f32(a, b)"),
+    "v_mul": _in_order("a * b", "vmulq_f32(a, b)"),
     "v_div": _lane_by_lane("vgetq_lane_f32(a, {0}) / vgetq_lane_f32(b, {0})", "a"),
-    "v_fma": "vfmaq_f32(c, a, b)",
+    "v_fma": """
+#if WK_HAS_BUILTIN(__builtin_elementwise_fma)
+    return __builtin_elementwise_fma(a, b, c);
+#else
+    return vfmaq_f32(c, a, b);
+#endif""",
     "v_fma_is_fused": "1",
     "v_neg": "vnegq_f32(x)",
     "v_abs": "vabsq_f32(x)",
@@ -76,8 +92,8 @@ _OPERATIONS = {
     "v_xor": "a ^ b",
     "v_any": "mask != 0",
     "v_where": "vpselq_f32(a, b, mask)",
-    "v_bits_and": "vandq_f32(a, b)",
-    "v_bits_xor": "veorq_f32(a, b)",
+    "v_bits_and": _bitwise("vandq_u32"),
+    "v_bits_xor": _bitwise("veorq_u32"),
     "v_bits_left": "vreinterpretq_f32_u32(vshlq_r_u32(vreinterpretq_u32_f32(x), count))",
     "v_biased_exponent": "vcvtq_f32_u32(vshrq_n_u32(vreinterpretq_u32_f32(x), 23))",
     "v_load_half": "vcvtbq_f32_f16(vreinterpretq_f16_u32(vldrhq_u32(p)))",
