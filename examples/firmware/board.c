@@ -1,4 +1,4 @@
-/* QEMU's mps2-an500, with two files on the host as its codec. Replace this file for a real board. */
+/* QEMU's MPS2 boards, with two files on the host as input and output. Replace this file for a real board. */
 #include "board.h"
 
 enum { OPEN = 0x01, WRITE = 0x05, READ = 0x06, EXIT = 0x20 }; /* semihosting calls */
@@ -17,19 +17,19 @@ static size_t ask_host(size_t call, size_t a, size_t b, size_t c) {
     return result;
 }
 
-size_t codec_read(int16_t *samples, size_t most) {
-    return (2 * most - ask_host(READ, input, (size_t)samples, 2 * most)) / 2;
-}
+size_t board_read(void *data, size_t most) { return most - ask_host(READ, input, (size_t)data, most); }
 
-void codec_write(const int16_t *samples, size_t count) { ask_host(WRITE, output, (size_t)samples, 2 * count); }
+void board_write(const void *data, size_t size) { ask_host(WRITE, output, (size_t)data, size); }
 
 static void fail(void) { ask_host(EXIT, EXITED, 1, 0); }
 
 void _start(void) {
-    volatile uint32_t *const coprocessor_access = (uint32_t *)0xE000ED88;
     const uint32_t *from = data_in_flash;
+#ifdef __ARM_FP
+    volatile uint32_t *const coprocessor_access = (uint32_t *)0xE000ED88;
     *coprocessor_access |= 0xF << 20; /* before any floating-point instruction */
     __asm__ volatile("dsb; isb");
+#endif
     for (uint32_t *to = data_start; to < bss_end; to++) *to = to < data_end ? *from++ : 0;
 
     input = ask_host(OPEN, (size_t)"in.raw", READ_BINARY, 6);

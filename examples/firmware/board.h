@@ -1,7 +1,7 @@
-/* What main.c needs from a board. */
+/* What a firmware needs from a board. */
 #include <stddef.h>
 #include <stdint.h>
 
-/* Returns how many samples came; 0 at the end. */
-size_t codec_read(int16_t *samples, size_t most);
-void codec_write(const int16_t *samples, size_t count);
+/* Returns how many bytes came; 0 at the end. */
+size_t board_read(void *data, size_t most);
+void board_write(const void *data, size_t size);

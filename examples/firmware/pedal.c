@@ -19,11 +19,11 @@ int main(void) {
     amp_t *amp;
     /* The weights stay in flash. */
     if (amp_init(&amp, memory, sizeof memory, amp_weights, sizeof amp_weights) != WK_OK) return 1;
-    while ((count = codec_read(samples, BLOCK))) {
+    while ((count = board_read(samples, sizeof samples) / sizeof *samples)) {
         for (size_t i = 0; i < count; i++) sound[i] = samples[i] / 32768.0f;
         amp_process(amp, sound, sound, count);
         for (size_t i = 0; i < count; i++) samples[i] = to_sample(sound[i]);
-        codec_write(samples, count);
+        board_write(samples, count * sizeof *samples);
     }
     return 0;
 }
