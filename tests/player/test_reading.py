@@ -95,10 +95,10 @@ def test_refusal_names_the_cause(library, problem):
 def python_accepts(path, size):
     try:
         with warnings.catch_warnings(action="ignore"):
-            EnvelopeReader().read(read_document(path), size)
+            EnvelopeReader().read(document := read_document(path), size)
     except (ModelError, UnsupportedError):
         return False
-    return True
+    return not document["layers"].is_given  # That key makes it an RTNeural file.
 
 
 def player_accepts(library, content, size):
