@@ -82,12 +82,12 @@ def compare(
     """Only a capture that has its own code in the player is held against its bundle."""
     captures = {name: Capture(library, x.read_bytes(), 1, 1) for name, x in paths.items()}
     compiled = [name for name, capture in captures.items() if capture.info.is_compiled]
-    bundles = make_players({name: Recipe(paths[name], BLOCK, target) for name in compiled})
+    bundles = make_players({name: Recipe(paths[name], block, target) for name in compiled})
     trials: dict[tuple[str, str], Trial] = {}
     for name, path in paths.items():
         trials[name, OPENING] = partial(fastest_call, partial(Capture, library, path.read_bytes()))
         trials[name, PLAYER] = per_unit(in_blocks(captures[name], block), SAMPLES)
-        if name in bundles and block == BLOCK:
+        if name in bundles:
             trials[name, BUNDLE] = playing(bundles[name])
         for engine, command in engines.items():
             trials[name, engine] = partial(run_engine, command, path, block)
@@ -118,7 +118,7 @@ def main() -> None:
     arguments = parser.parse_args()
     target = find_target(arguments.target).name
     with tempfile.TemporaryDirectory() as folder:
-        options = {"targets": [target], "common": not arguments.general}
+        options = {"targets": [target], "common": not arguments.general, "block": arguments.block}
         library = build_player(Path(folder, "player"), {"host.c": HOST}, **options)
         paths = {path.stem: path for path in arguments.captures} or {
             name: nam.write(make(), Path(folder, f"{name}.nam"))

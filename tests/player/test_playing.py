@@ -132,6 +132,14 @@ def test_options_that_do_not_suit(library, options, status, problem):
 
 
 @pytest.mark.slow
+def test_code_for_single_frames_takes_any_call(tmp_path):
+    example = nam.write(COMPILED["wavenet"](seed=0), tmp_path / "amp.nam")
+    options = {"captures": [example], "targets": ["native"], "common": False, "block": 1}
+    library = build_player(tmp_path / "amps", **options)
+    assert assert_plays(library, COMPILED["wavenet"](seed=1)).info.is_compiled
+
+
+@pytest.mark.slow
 def test_every_target_that_runs_here(tmp_path):
     targets = [name for name in USUAL_TARGETS if runs_here(TARGETS[name])]
     library = build_player(tmp_path, common=False)

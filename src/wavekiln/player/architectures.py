@@ -33,9 +33,9 @@ def import_outline(outline: Outline) -> Network:
     return import_nam(Field(numbered(outline)))
 
 
-def compiled_files(network: Network, weights: int, target: Target, tag: str) -> dict[str, str]:
+def compiled_files(network: Network, weights: int, options: Options, tag: str) -> dict[str, str]:
     """The files that define `player_wk_<tag>`, a `compiled_code`."""
-    job = Job.of(network, Options(target=target, sparse=False))
+    job, target = Job.of(network, replace(options, sparse=False)), options.target
     parameters, numbers = pooled_parameters([job])
     entry, scheduled = schedule_network(*job)
     check_memory(entry.graph, scheduled)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from wavekiln.codegen.tables import braced
 from wavekiln.codegen.targets import TARGETS, Target, find_target
 from wavekiln.codegen.variants import support_check, target_detection
 from wavekiln.compiler.driver import Progress, ignore_progress
+from wavekiln.compiler.options import Options, checked_options
 from wavekiln.errors import InputError
 from wavekiln.frontends.documents import limits
 from wavekiln.frontends.nam.activations import DEFAULT_SLOPE
@@ -45,17 +47,20 @@ def write_player(
     captures: Iterable[str | os.PathLike[str]] = (),
     targets: Sequence[str] = USUAL_TARGETS,
     common: bool = True,
+    block: int | None = None,
     progress: Progress | None = None,
 ) -> list[str]:
     """Writes the library, and returns the names of the architectures that have their own code.
 
     These are the architectures of `captures`, and the common ones unless `common` is false.
+    Their code is made for calls of `block` frames.
     """
     check_name(name)
     chosen = _chosen_targets(targets)
+    options = checked_options(block=block)
     wanted = list(common_outlines().items()) if common else []
     wanted += [(Path(x).name, outline) for x in captures for outline in outlines_in(Path(x))]
-    sources, names = player_sources(wanted, chosen, progress or ignore_progress)
+    sources, names = _sources(wanted, chosen, options, progress or ignore_progress)
     sources = _with_name(sources, name)
     document = {
         PLAYER_KEY: 1,
@@ -68,8 +73,11 @@ def write_player(
     return names
 
 
-def player_sources(
-    wanted: Sequence[tuple[str, Outline]], targets: Sequence[Target], report: Progress
+def _sources(
+    wanted: Sequence[tuple[str, Outline]],
+    targets: Sequence[Target],
+    options: Options,
+    report: Progress,
 ) -> tuple[dict[str, str], list[str]]:
     """The files under their neutral names, and the names of the distinct architectures."""
     runtime = files("wavekiln.runtime").joinpath("bundle")
@@ -83,8 +91,8 @@ def player_sources(
         if (graph := format_graph(network.graph)) in distinct:
             continue
         for target in targets:
-            tag = _tag(len(distinct), target)
-            sources |= compiled_files(network, weight_count(outline), target, tag)
+            tag, own = _tag(len(distinct), target), replace(options, target=target)
+            sources |= compiled_files(network, weight_count(outline), own, tag)
         distinct[graph] = name, outline
     for target in targets:
         general = kernels.kernel_set(target, f"player_wk_{_tag('general', target)}")

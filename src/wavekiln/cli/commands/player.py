@@ -39,6 +39,16 @@ def player(
         bool,
         typer.Option("--common/--no-common", help="Hold code for the common architectures."),
     ] = True,
+    block: Annotated[
+        int | None,
+        typer.Option(
+            "--block",
+            metavar="FRAMES",
+            min=1,
+            help="The length of call that its compiled code is made for; by default 64.",
+            show_default=False,
+        ),
+    ] = None,
 ) -> None:
     """Write a C library that opens any .nam capture at run time.
 
@@ -57,7 +67,13 @@ def player(
             raise typer.BadParameter(str(error), param_hint=flag) from None
     with progress_bar() as progress:
         compiled = write_player(
-            folder, name, captures=captures or (), targets=chosen, common=common, progress=progress
+            folder,
+            name,
+            captures=captures or (),
+            targets=chosen,
+            common=common,
+            block=block,
+            progress=progress,
         )
     say(f"Wrote the player {name} for {', '.join(dict.fromkeys(chosen))} to {folder}.")
     if compiled:
