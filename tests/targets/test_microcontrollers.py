@@ -5,9 +5,12 @@ import pytest
 from support import tflite_cases as cases
 from support.emulation import require, require_emulator, run
 from support.onnx_models import noise, parse
+from support.probes import assert_identical
+from support.targets import runner
 from support.tflite_models import Graph, assert_same, litert
 
 import wavekiln as wk
+from wavekiln.codegen.targets import find_target
 from wavekiln.diagnostics.emulation import run_emulated_calls
 from wavekiln.model import Model
 from wavekiln.toolchain import architectures
@@ -92,3 +95,35 @@ def test_portable_runs_freestanding_on_riscv32(tmp_path):
     model, feeds = wk.compile(source, target="portable"), {"x": noise(4, 9)}
     (got,) = run_emulated_calls(model.bundle, [feeds], "riscv32")
     np.testing.assert_allclose(got["y"], model.run(feeds)["y"], atol=1e-6)
+
+
+def test_rows_share_their_padding(tmp_path):
+    g = Graph("int8")
+    x, w = g.input(1, 25, 5, 64), g.weights(1, 3, 3, 64, axis=3)
+    fields = cases.window(cases.SAME, (1, 1))
+    g.op("DEPTHWISE_CONV_2D", [x, w, g.bias(64, x, w)], "DepthwiseConv2D", **fields)
+    model = wk.compile(g.save(tmp_path), target="cortex-m55", code_size=False)
+    padded, result = (27 * 6 + 1) * 64, 25 * 5 * 64
+    assert model.report.live_bytes == padded + result
+
+
+def test_both_convolutions_of_a_residual_sum_use_dots(tmp_path):
+    g = Graph("int8")
+    x, fields, sides = g.input(1, 4, 4, 16), cases.window(cases.SAME, (1, 1)), []
+    for taps in (1, 3):
+        w = g.weights(16, taps, taps, 16, axis=0)
+        sides.append(g.op("CONV_2D", [x, w, g.bias(16, x, w)], "Conv2D", shown=False, **fields))
+    g.op("ADD", sides, "Add")
+    path, feeds = g.save(tmp_path), g.feeds()
+    sources = wk.compile(path, target="cortex-m4", code_size=False).bundle.sources
+    functions = "".join(sources.values()).split("\n}\n")
+    assert sum("= b_dot(" in text for text in functions) == 2
+    assert_same(wk.compile(path).run(feeds), litert(path)(feeds))
+
+
+@pytest.mark.parametrize("target", ["native", pytest.param("cortex-m55", marks=pytest.mark.slow)])
+def test_a_leaky_rectifier_keeps_special_values(target, monkeypatch):
+    source = parse("(float[9] x) => (float[9] y) { y = LeakyRelu<alpha = 0.25>(x) }")
+    x = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 3, -3, -2e38, np.nan])
+    got = runner(source, find_target(target), monkeypatch)({"x": x})["y"]
+    assert_identical(got, np.where(x < 0, x / 4, x))

@@ -7,6 +7,7 @@ from support import tflite_cases as cases
 from support.tflite_cases import CASES, built
 from support.tflite_models import Graph, assert_matches_litert, assert_same, interpreted, litert
 
+import wavekiln as wk
 from wavekiln.frontends.tflite.registry import OPERATORS
 
 QUICK = {(x, "int8") for x in (cases.convolutions, cases.products, cases.activations)}
@@ -77,3 +78,11 @@ def test_four_bit_weights(tmp_path):
     weights = g.stored(g.noise(15, "int8"), "int4", (0.05, 0), shape=(5, 6))
     g.op("FULLY_CONNECTED", [g.input(2, 6), weights, -1], "FullyConnected")
     assert_matches_litert(g, tmp_path, is_compiled=False)
+
+
+def test_quantising_rounds_as_c_does_beside_every_tie(tmp_path):
+    g, ties = Graph("float32"), np.arange(-130.5, 131, dtype=np.float32)
+    x = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, 2 * ties)])
+    g.op("QUANTIZE", [g.input(len(x))], dtype="int8", grid=(1, 3))
+    path = g.save(tmp_path)
+    assert_same(wk.compile(path).run({"x0": x}), litert(path)({"x0": x}))
