@@ -143,13 +143,11 @@ def largest(dim: Dim) -> int | None:
 
 
 @lru_cache(maxsize=1 << 12)
-def typical(dim: Dim, scale: int = 1) -> int:
-    """With a `scale`, for inputs that are so many times as long, as far as they can be."""
-    return evaluate(dim, {symbol: _typical_value(symbol, scale) for symbol in symbols_in(dim)})
+def typical(dim: Dim) -> int:
+    return evaluate(dim, {symbol: _typical_value(symbol) for symbol in symbols_in(dim)})
 
 
-def _typical_value(symbol: Symbol, scale: int) -> int:
+def _typical_value(symbol: Symbol) -> int:
     if math.isinf(symbol.high) or symbol.usual:
-        usual = symbol.usual or TYPICAL_LENGTH
-        return int(min(usual * scale, symbol.high)) if usual > 1 else usual
-    return int(max(symbol.low, min(symbol.high, LONGEST_TYPICAL_LENGTH * scale)))
+        return int(min(symbol.usual or TYPICAL_LENGTH, symbol.high))
+    return int(max(symbol.low, min(symbol.high, LONGEST_TYPICAL_LENGTH)))

@@ -4,73 +4,55 @@ That is what fuses attention: its scores, softmax and weighted sum see a few row
 a time, and the whole matrix of scores never exists.
 """
 
-import math
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from wavekiln.schedule.cost.cycles import cycles
 from wavekiln.schedule.machine import Machine
-from wavekiln.schedule.program.buffers import Buffer, Role, largest, typical
-from wavekiln.schedule.program.formulas import FLOAT32, Access, map_accesses, map_space, reductions
+from wavekiln.schedule.program.buffers import Buffer, typical
 from wavekiln.schedule.program.steps import (
-    Bind,
-    Check,
     Kernel,
     Loop,
     Program,
     Step,
     blocks_of,
-    own_accesses,
     touch_counts,
 )
-from wavekiln.symbolic import (
-    Dim,
-    Symbol,
-    ceil_divide,
-    dim_min,
-    is_at_least,
-    product,
-    symbols_in,
-    with_dim,
+from wavekiln.schedule.tile.chains import (
+    WIDE_STRIPS,
+    WORTHWHILE,
+    Chain,
+    buffer_bytes,
+    chains,
+    looped,
+    memory_cycles,
+    total_cycles,
+    unbounded_axis,
 )
-from wavekiln.tensor import Pattern
+from wavekiln.schedule.tile.halos import halo_cut
 
 FARTHEST = 24  # steps that a chain may span
-MOST_KERNELS = 8
-NARROW_STRIPS = (1, 2, 3, 4, 6, 8, 12, 24)
-WIDE_STRIPS = (3, 6, 12, 24, 48)  # in cache lines of float32
 LEAST_BYTES_PER_POSITION = 1024  # Below this, tensors are hardly larger than the signal itself.
-MOST_DOUBLINGS = 8  # Past this, the working set comes from main memory whatever its size.
-WORTHWHILE = 0.02  # of the chain's cycles
-
-
-@dataclass(frozen=True)
-class _Chain:
-    kernels: tuple[tuple[Kernel, int], ...]  # each with the axis to cut
-    bystanders: tuple[Step, ...]  # steps in between that can go first
-    private: Mapping[Buffer, int]  # what nothing else touches, with the axis to cut
-
-    @property
-    def length(self) -> Dim:
-        kernel, axis = self.kernels[0]
-        return kernel.dims[axis]
-
-    def strips(self, machine: Machine) -> Sequence[int]:
-        """A strip of an axis that vectors run along must hold many of them."""
-        is_contiguous = any(
-            x.buffer and x.stride_along(axis, x.buffer.contiguous_run()) == 1
-            for x, axis in self.touches()
-        )
-        wide = [lines * machine.cache_line // FLOAT32.itemsize for lines in WIDE_STRIPS]
-        return wide if is_contiguous else [*NARROW_STRIPS, *wide]
-
-    def touches(self) -> Iterator[tuple[Access, int]]:
-        return ((x, axis) for kernel, axis in self.kernels for x, _ in own_accesses(kernel))
 
 
 def cut_into_strips(program: Program, machine: Machine) -> Program:
-    return replace(program, steps=_Cutter(program.steps, machine).cut(program.steps))
+    # Halos go first, since a plain chain would take the kernel that one starts with.
+    steps = _with_halos(program.steps, touch_counts(program.steps), machine)
+    return replace(program, steps=_Cutter(steps, machine).cut(steps))
+
+
+def _with_halos(
+    steps: Sequence[Step], touches: Mapping[Buffer, int], machine: Machine
+) -> tuple[Step, ...]:
+    result: list[Step] = []
+    place = 0
+    while place < len(steps):
+        count, step = halo_cut(steps[place : place + FARTHEST], touches, machine) or (
+            1,
+            steps[place],
+        )
+        result.append(step)
+        place += count
+    return tuple(result)
 
 
 class _Cutter:
@@ -93,195 +75,56 @@ class _Cutter:
                 place += 1
         return tuple(result)
 
-    def best_cut(self, steps: Sequence[Step]) -> tuple[_Chain, Loop] | None:
+    def best_cut(self, steps: Sequence[Step]) -> tuple[Chain, Loop] | None:
         first, room = steps[0], self.machine.usable_second_cache
-        if not isinstance(first, Kernel) or _bytes(first.store.buffer) < room:
+        if not isinstance(first, Kernel) or buffer_bytes(first.store.buffer) < room:
             return None
         options = [
             (
-                self.memory_cycles(chain, typical(chain.length)) - self.memory_cycles(chain, strip),
+                memory_cycles(chain, typical(chain.length), self.machine)
+                - memory_cycles(chain, strip, self.machine),
                 chain,
                 strip,
             )
             for axis in range(len(first.dims))
-            for chain in self.chains(steps, axis)
+            for chain in chains(steps, axis, self.touches)
             for strip in chain.strips(self.machine)
             if _starts_with_a_large_tensor(chain) and 2 * strip <= typical(chain.length)
         ]
         for saved, chain, strip in sorted(options, key=lambda option: -option[0])[:4]:
             if saved <= 0:
                 break
-            loop, whole = _looped(chain, strip), self.cycles([x for x, _ in chain.kernels])
-            lost = self.cycles(loop.body) * typical(chain.length) / strip - whole
+            loop, whole = (
+                looped(chain, strip),
+                total_cycles((x for x, _ in chain.kernels), self.machine),
+            )
+            lost = total_cycles(loop.body, self.machine) * typical(chain.length) / strip - whole
             if saved - lost > WORTHWHILE * whole:
                 return chain, loop
         return None
 
-    def unbounded_cut(self, steps: Sequence[Step]) -> tuple[_Chain, Loop] | None:
+    def unbounded_cut(self, steps: Sequence[Step]) -> tuple[Chain, Loop] | None:
         """Tensors that outgrow every cache at some length, such as the scores of a band.
 
         Without weights to read again, strips this wide cost a short input nothing.
         """
         first = steps[0]
-        if not isinstance(first, Kernel) or (axis := _unbounded_axis(first)) is None:
+        if not isinstance(first, Kernel) or (axis := unbounded_axis(first)) is None:
             return None
-        chains = self.chains(steps, axis, is_unbounded=True)
-        chain = max(chains, key=_private_bytes_per_position, default=None)
+        found = chains(steps, axis, self.touches, is_unbounded=True)
+        chain = max(found, key=_private_bytes_per_position, default=None)
         if not chain or _private_bytes_per_position(chain) < LEAST_BYTES_PER_POSITION:
             return None
         room = self.machine.usable_second_cache / _private_bytes_per_position(chain)
         strips = chain.strips(self.machine)[-len(WIDE_STRIPS) :]
-        return chain, _looped(chain, max([strips[0], *(x for x in strips if x <= 2 * room)]))
-
-    def chains(
-        self, steps: Sequence[Step], axis: int, is_unbounded: bool = False
-    ) -> Iterator[_Chain]:
-        """Ever longer ones, in which a strip of each kernel needs just that strip of the others.
-
-        One that `is_unbounded` also takes in what its later kernels need, such as their masks.
-        """
-        kernels: list[tuple[Kernel, int]] = []
-        bystanders: list[Step] = []
-        made: dict[Buffer | None, int | None] = {}
-        touched = Counter[Buffer | None]()
-        for step in steps:
-            if isinstance(step, Check):
-                bystanders.append(step)
-                continue
-            if not isinstance(step, Kernel) or step.store.buffer in touched:
-                return
-            handed = [read for read in step.reads() if read.buffer in made]
-            choices: Sequence[int] = range(len(step.dims)) if kernels else [axis]
-            if is_unbounded:
-                length = kernels[0][0].dims[axis] if kernels else step.dims[axis]
-                own = _unbounded_axis(step)
-                choices = [own] if own is not None and step.dims[own] == length else []
-            if kernels and not handed and not (is_unbounded and choices):
-                bystanders.append(step)
-                continue
-            own = next((a for a in choices if _can_cut(step, a, handed, made)), None)
-            if own is None or len(kernels) == MOST_KERNELS * (1 + is_unbounded):
-                return
-            kernels.append((step, own))
-            made[step.store.buffer] = _buffer_axis(step.store, own)
-            touched.update(access.buffer for access, _ in own_accesses(step))
-            private = {
-                buffer: cut
-                for buffer, cut in made.items()
-                if buffer and cut is not None and _is_scratch(buffer)
-                if touched[buffer] == self.touches[buffer]
-            }
-            yield _Chain(tuple(kernels), tuple(bystanders), private)
-
-    def memory_cycles(self, chain: _Chain, strip: int) -> float:
-        """Cycles spent waiting for memory, which grow with the logarithm of the working set."""
-        count, machine = typical(chain.length) / strip, self.machine
-        made = {kernel.store.buffer for kernel, _ in chain.kernels}
-        reads = (x.buffer for kernel, _ in chain.kernels for x in kernel.reads())
-        handed = sum(map(_bytes, [*chain.private, *(x for x in reads if x in made)]))
-        reread = sum(map(_bytes, {x.buffer for x, axis in chain.touches() if axis not in x.axes}))
-        working = 2 * max(map(_bytes, chain.private)) / count + reread
-        if strip == 1 and reread < handed / 100:  # a batch axis: the next cut does the rest
-            working = min(working, machine.usable_second_cache)
-        doublings = math.log2(1 + working) - math.log2(machine.second_cache / 2)
-        slowdown = machine.cycles_per_doubling * min(max(doublings, 0), MOST_DOUBLINGS)
-        per_byte = machine.cached_byte_cycles + slowdown
-        calls = count * len(chain.kernels)
-        return per_byte * (handed + reread * count / 3) + machine.call_cycles * calls
-
-    def cycles(self, steps: Sequence[Step]) -> float:
-        return sum(cycles(step, self.machine) for step in steps if isinstance(step, Kernel))
+        return chain, looped(chain, max([strips[0], *(x for x in strips if x <= 2 * room)]))
 
 
-def _starts_with_a_large_tensor(chain: _Chain) -> bool:
+def _starts_with_a_large_tensor(chain: Chain) -> bool:
     """A small first step would only keep the rest from being cut along a better axis."""
-    first = _bytes(chain.kernels[0][0].store.buffer)
-    return 0 < max(map(_bytes, chain.private), default=0) <= 8 * first
+    first = buffer_bytes(chain.kernels[0][0].store.buffer)
+    return 0 < max(map(buffer_bytes, chain.private), default=0) <= 8 * first
 
 
-def _unbounded_axis(kernel: Kernel) -> int | None:
-    """Of a kernel that reads no weights, fills a whole buffer, and has just one such axis."""
-    extents = [x for part in reductions(kernel.value) for x in part.extents]
-    axes = [a for a, dim in enumerate((*kernel.dims, *extents)) if largest(dim) is None]
-    if len(axes) != 1 or axes[0] >= len(kernel.dims):
-        return None
-    has_weights = any(x.buffer and x.buffer.weight for x in kernel.reads())
-    return None if has_weights or _buffer_axis(kernel.store, axes[0]) is None else axes[0]
-
-
-def _private_bytes_per_position(chain: _Chain) -> float:
-    return sum(map(_bytes, chain.private)) / max(typical(chain.length), 1)
-
-
-def _is_scratch(buffer: Buffer) -> bool:
-    return buffer.role is Role.TEMPORARY and not buffer.is_dense
-
-
-def _bytes(buffer: Buffer | None) -> int:
-    return typical(product(buffer.shape)) * buffer.dtype.itemsize if buffer else 0
-
-
-def _can_cut(
-    kernel: Kernel, axis: int, handed: Sequence[Access], made: Mapping[Buffer | None, int | None]
-) -> bool:
-    reads = kernel.reads()
-    # Weights must stay whole to be packed.
-    cuts_weights = any(x.buffer and x.buffer.weight and axis in x.axes for x in reads)
-    is_in_place = any(x.buffer is kernel.store.buffer for x in reads) or kernel.store.lookups
-    return not (cuts_weights or is_in_place) and all(
-        made[x.buffer] is not None and _buffer_axis(x, axis) == made[x.buffer] for x in handed
-    )
-
-
-def _buffer_axis(access: Access, axis: int) -> int | None:
-    """The axis of a buffer that this axis of a kernel, and no other, runs along."""
-    buffer, pattern = access.buffer, access.pattern
-    if not buffer or access.lookups:
-        return None
-    steps = list(zip(pattern.dims, pattern.strides, strict=True))
-    others = [step for a, step in enumerate(steps) if a != axis and step[0] != 1]
-    for own, step in enumerate(zip(buffer.shape, buffer.pattern.strides, strict=True)):
-        if step == steps[axis] and step[0] != 1:
-            if buffer.is_dense:
-                return own if _pass_by(others, pattern.offset, *step) else None
-            moving = symbols_in(*(stride for _, stride in others), pattern.offset)
-            return None if buffer.stride_symbols[own] in moving else own
-    return None
-
-
-def _pass_by(others: Sequence[tuple[Dim, Dim]], offset: Dim, length: Dim, stride: Dim) -> bool:
-    """Whether other steps through dense memory stay within one position of an axis, or leap it."""
-    inner = [(dim, step) for dim, step in others if step % (length * stride) != 0]
-    reach = sum((dim - 1) * step for dim, step in inner)
-    is_forward = all(is_at_least(step, 0) for _, step in inner)
-    return offset % (length * stride) == 0 and is_forward and is_at_least(stride - 1, reach)
-
-
-def _looped(chain: _Chain, strip: int) -> Loop:
-    index, body = Symbol.fresh("strip"), list[Step]()
-    start = index.dim * strip
-    count: Dim = strip
-    if chain.length % strip != 0:
-        rows = Symbol.fresh("rows", 1, strip)
-        body.append(Bind(rows, dim_min(strip, chain.length - start)))
-        count = rows.dim
-    shrunk = {
-        old: replace(old, shape=with_dim(old.shape, axis, strip), stride_symbols={})
-        for old, axis in chain.private.items()
-    }
-
-    def moved(access: Access) -> Access:
-        if not access.buffer or not (new := shrunk.get(access.buffer)):
-            return access
-        strides = {x: new.pattern.strides[a] for a, x in access.buffer.stride_symbols.items()}
-        return replace(access.substitute(strides), buffer=new)
-
-    def cut(kernel: Kernel, axis: int) -> Kernel:
-        def view(access: Access) -> Pattern:
-            return access.pattern.stepped(axis, 0 if access.buffer in shrunk else start, count)
-
-        rank = len(kernel.dims)
-        return kernel.map(lambda x: map_accesses(map_space(x, rank, rank, view), moved))
-
-    body += [cut(kernel, axis) for kernel, axis in chain.kernels]
-    return Loop(index, 0, ceil_divide(chain.length, strip), tuple(body), is_independent=True)
+def _private_bytes_per_position(chain: Chain) -> float:
+    return sum(map(buffer_bytes, chain.private)) / max(typical(chain.length), 1)
