@@ -177,7 +177,10 @@ def _pass_by(others: Sequence[tuple[Dim, Dim]], offset: Dim, length: Dim, stride
 
 
 def shrunk_to(buffer: Buffer, axis: int, length: int) -> Buffer:
-    return replace(buffer, shape=with_dim(buffer.shape, axis, length), stride_symbols={})
+    """The ends of a strip are not the padding, so rows cannot share them."""
+    margin = buffer.margin if buffer.margin and buffer.margin[0] != axis else None
+    shape = with_dim(buffer.shape, axis, length)
+    return replace(buffer, shape=shape, margin=margin, stride_symbols={})
 
 
 def moved_to(access: Access, shrunk: Mapping[Buffer, Buffer]) -> Access:
