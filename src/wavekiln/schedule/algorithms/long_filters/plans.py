@@ -134,8 +134,9 @@ def _transform_cycles(level: Level, machine: Machine) -> float:
 
 
 def _product_cycles(level: Level, work: Workload, machine: Machine) -> float:
-    """A complex product is four multiply-adds, and its loads add half as much."""
-    return 6 * level.partitions * work.uses / (machine.lanes * machine.arithmetic_ports)
+    """A complex product is four multiply-adds, and its loads add more where a row is one vector."""
+    operations = 6 if level.width > machine.lanes else 8
+    return operations * level.partitions * work.uses / (machine.lanes * machine.arithmetic_ports)
 
 
 def _offline_cycles(level: Level, work: Workload, machine: Machine) -> float:
@@ -157,7 +158,8 @@ def _stream_cycles(level: Level, work: Workload, machine: Machine) -> float:
     if is_split or segments > 1 or (matrices + spectra) * level.width > machine.first_cache:
         is_cached = spectra * level.block <= machine.usable_second_cache
         bandwidth = machine.second_cache_bandwidth if is_cached else machine.outer_bandwidth
-        transforms = max(transforms, matrices / machine.second_cache_bandwidth)
+        folding = BIN_BYTES * level.classes * (segments * work.inputs / 2 + work.outputs)
+        transforms = max(transforms, (matrices + folding) / machine.second_cache_bandwidth)
         products = max(products, spectra / bandwidth)
     kernels = 3 * (segments + 1) * (1 + is_split)
     step = (transforms + products) * level.width + kernels * KERNEL_CYCLES
