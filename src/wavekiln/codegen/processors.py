@@ -7,14 +7,14 @@ from wavekiln.codegen.targets import Target
 from wavekiln.errors import UnsupportedError
 
 _M_PROFILE = "defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'"
-# Only Clang names this floating-point unit; GCC shows it where it has double precision.
-_FPV5 = "defined(__ARM_FPV5__) || (defined(__ARM_FP) && (__ARM_FP & 8))"
+# Only Clang names this floating-point unit. GCC shows it on Armv8, or by its double precision.
+_FPV5 = "defined(__ARM_FPV5__) || (defined(__ARM_FP) && (__ARM_ARCH >= 8 || (__ARM_FP & 8)))"
 _BUILDS = {
     "x86_64": "defined(__x86_64__) || defined(_M_X64)",
     "aarch64": "defined(__aarch64__) || defined(_M_ARM64)",
     "wasm32": "defined(__wasm_simd128__)",
     "cortex-m4": _M_PROFILE,
-    "cortex-m7": f"{_M_PROFILE} && __ARM_ARCH == 7 && ({_FPV5})",
+    "cortex-m7": f"{_M_PROFILE} && ({_FPV5})",
     "cortex-m33": f"{_M_PROFILE} && __ARM_ARCH >= 8",
     "cortex-m55": "defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE > 1",
 }

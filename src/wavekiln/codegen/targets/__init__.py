@@ -38,8 +38,8 @@ TARGETS: dict[str, Target] = {
         NEON,
         WASM,
         CORTEX_M55,
-        CORTEX_M7,
         CORTEX_M33,
+        CORTEX_M7,
         CORTEX_M4,
         PORTABLE,
     )
