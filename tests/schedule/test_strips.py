@@ -3,13 +3,15 @@
 import pytest
 from support.schedules import kernels, scheduled, weights
 from support.targets import assert_right_on
-from support.traced_runs import noise
+from support.traced_runs import noise, trace
 
 import wavekiln as wk
+from wavekiln.codegen.targets import TARGETS
 from wavekiln.operators.activations import relu
 from wavekiln.operators.convolution import conv
 from wavekiln.operators.normalization import softmax
 from wavekiln.operators.products import linear
+from wavekiln.schedule.stages import schedule
 
 
 def attention(x):
@@ -89,3 +91,13 @@ def test_a_transposition_takes_square_tiles(monkeypatch):
     assert any(kernel.tiling.is_transposing for kernel in kernels(function, x, target="avx512"))
     cases = [(x,), (noise(2, 16, 35),), (noise(2, 5, 35),)]
     assert_right_on("avx512", monkeypatch, function, cases, shapes={"x": (2, None, 35)})
+
+
+def test_the_last_rows_of_an_open_length_overlap(monkeypatch):
+    def function(x):
+        return relu(x @ weights(20, 32))
+
+    cases = [(noise(length, 20),) for length in range(1, 27)]
+    assert_right_on("avx2", monkeypatch, function, cases, shapes={"x": (None, 20)})
+    plan = schedule(trace(function, noise(9, 20), open_axes=[0]), TARGETS["avx2"].machine)
+    assert plan.program.steps[-1].tiling.overlapped_rest

@@ -27,7 +27,15 @@ from wavekiln.codegen.loops.form import (
     pointer,
     size,
 )
-from wavekiln.codegen.tiled_loops import Places, Stretch, Tile, counter, least, tiled_loop
+from wavekiln.codegen.tiled_loops import (
+    Places,
+    Stretch,
+    Tile,
+    counter,
+    least,
+    overlapping_rows,
+    tiled_loop,
+)
 from wavekiln.primitives.reduction import identity
 from wavekiln.schedule.program.formulas import (
     Access,
@@ -117,6 +125,8 @@ class _KernelWriter:
     def loop(self, axis: int, length: Dim, unit: int, width: int) -> Iterator[Places]:
         within = self.cache_block if axis == self.tiling.block_axis else None
         name = f"{'i' if axis < self.rank else 'k'}{axis}"
+        if axis == self.tiling.row_axis and (rest := self.tiling.overlapped_rest):
+            return self.placed(axis, overlapping_rows(self.code, name, length, width, rest, within))
         return self.placed(axis, tiled_loop(self.code, name, length, unit, width, within))
 
     def placed(self, axis: int, tiles: Iterator[Tile]) -> Iterator[Places]:

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 from wavekiln.codegen.loops.builder import Builder
 from wavekiln.codegen.loops.form import (
     INDEX,
+    Assign,
     Define,
     Expression,
     Local,
@@ -56,6 +57,27 @@ def tiled_loop(
             yield from _rest(code, name, length, unit, width)
     elif rest != 0:
         yield from _rest(code, name, length, unit, width)
+
+
+def overlapping_rows(
+    code: Builder, name: str, length: Dim, rows: int, least_rest: int, within: Stretch | None
+) -> Iterator[Tile]:
+    """Like `tiled_loop`, but a long rest takes one more whole tile, which ends at the last row."""
+    end, index = code.variable("end", _whole(length, rows)), counter(name)
+    is_long = infix(infix(length, "%", rows), ">=", least_rest)
+    with code.branch(infix(is_long, "&&", infix(length, ">=", rows))):
+        code.add(Assign(end, size(length)))
+    first, last = within.first if within else size(0), end.value
+    if within:
+        last = call("index_min", INDEX, last, infix(within.first, "+", within.length))
+    with code.loop(index, first, infix(index.value, "<", last), rows):
+        corner = call("index_min", INDEX, index.value, infix(length, "-", rows))
+        yield code.variable("row", corner, is_mutable=False).value, _places(rows, 1)
+    test = infix(index.value, "<", length)
+    if within:
+        test = infix(test, "&&", infix(infix(within.first, "+", within.length), ">=", length))
+    with code.loop(index, end.value, test, 1):
+        yield index.value, [(0, None)]
 
 
 def _whole(length: Dim, width: int) -> Expression:

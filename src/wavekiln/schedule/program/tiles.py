@@ -35,6 +35,7 @@ class Tiling:
     vectors: int = 1
     row_axis: int | None = None
     rows: int = 1
+    overlapped_rest: int = 0  # So many last rows take a whole tile, which makes some others again.
     chains: int = 1  # partial sums per element, to hide the latency of each step
     unrolled: int = 0  # a last reduced axis that is at most this long is written out
     quad_axis: int | None = None  # a reduced axis whose bytes are multiplied four at a time

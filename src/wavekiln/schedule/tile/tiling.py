@@ -47,7 +47,8 @@ def tile(
     kernel: Kernel, machine: Machine, is_small: bool = False, candidate: Candidate = DEFAULT
 ) -> Kernel:
     kernel = _in_registers(in_memory_order(kernel), machine, is_small, candidate)
-    kernel = replace(kernel, tiling=replace(kernel.tiling, unrolled=_unrolled(kernel, machine)))
+    unrolled, rest = _unrolled(kernel, machine), _overlapped_rest(kernel, machine)
+    kernel = replace(kernel, tiling=replace(kernel.tiling, unrolled=unrolled, overlapped_rest=rest))
     if any(_would_drift(part, kernel.tiling) for part in reductions(kernel.value)):
         return replace(kernel, tiling=replace(kernel.tiling, stretch=STRETCH))
     return kernel
@@ -63,6 +64,21 @@ def _unrolled(kernel: Kernel, machine: Machine) -> int:
     together = max(Counter(part.extents for part in sums).values())
     terms = machine.unrolled_terms // (tiling.rows * tiling.vectors * together)
     return min(machine.unrolled_steps * tiling.depth, terms)
+
+
+def _overlapped_rest(kernel: Kernel, machine: Machine) -> int:
+    """The fewest rows that take longer one by one than a whole tile does."""
+    tiling, store = kernel.tiling, kernel.store
+    if tiling.row_axis is None or tiling.is_general or not reductions(kernel.value):
+        return 0
+    length = kernel.dims[tiling.row_axis]
+    is_repeatable = not (store.lookups or any(x.buffer is store.buffer for x in kernel.reads()))
+    if isinstance(length % tiling.rows, int) or not is_repeatable:
+        return 0
+    # A lone row waits for its sums, and shares no load.
+    alone = max(machine.sum_latency * machine.arithmetic_ports, 2 * tiling.vectors)
+    rest = tiling.rows * tiling.vectors // alone + 1
+    return rest if rest < tiling.rows else 0
 
 
 def _would_drift(part: Reduction, tiling: Tiling) -> bool:
