@@ -70,10 +70,10 @@ def first_input_reaching_one(p: Singles, q: Singles) -> np.float32:
 
 
 def polynomial_source(name: str, coefficients: Singles) -> str:
-    highest, *rest = (f"v_splat({coefficient!s}f)" for coefficient in coefficients[::-1])
-    steps = "".join(f"    sum = v_fma(sum, z, {constant});\n" for constant in rest)
-    body = f"    vfloat sum = {highest};\n{steps}    return sum;\n"
-    return f"WK_VECTOR vfloat v_{name}(vfloat z) {{\n{body}}}"
+    highest, *rest = (f"$v_splat({coefficient!s}f)" for coefficient in coefficients[::-1])
+    steps = "".join(f"    sum = $v_fma(sum, z, {constant});\n" for constant in rest)
+    body = f"    $vfloat sum = {highest};\n{steps}    return sum;\n"
+    return f"$WK_VECTOR $vfloat $v_{name}($vfloat z) {{\n{body}}}"
 
 
 def polynomial(name: str, z: Doubles, y: Doubles, degree: int, at_zero: float = 1.0) -> str:

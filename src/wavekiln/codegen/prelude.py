@@ -2,12 +2,15 @@
 
 The C files of `targets/` and `maths/` are lists of definitions. Each starts in the first column,
 after its comment if it has one, and continues over lines that start with a space, `#` or `}`.
+Those that serve several types are templates, in which `$` marks each name that depends on the type.
 """
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from string import Template
 
 from wavekiln.codegen.targets import TARGETS, Target
 
@@ -16,8 +19,25 @@ _DEFINITION = re.compile(rf"^(?:{_COMMENT}\n)?(?P<head>\w.*)(?:\n[ #}}].*)*", re
 _DEFINED_NAME = re.compile(r"\b(?!WK_)(\w+)(?:\(|\[\d*\] =| =|;$)")
 _TOKEN = re.compile(r'/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|(\w+)', re.DOTALL)
 
-_VECTOR_AS_SCALAR = {
-    "v_": "f32_",
+
+@dataclass(frozen=True)
+class _Family:
+    """The functions on one type, for which a template is filled in."""
+
+    prefix: str
+    words: Mapping[str, str]  # for the placeholders that are not functions
+
+    def name(self, placeholder: str) -> str:
+        """A function such as `v_add` or `real_abs` takes this family's prefix for its own."""
+        return self.words.get(placeholder) or self.prefix + placeholder.split("_", 1)[1]
+
+    def definitions(self, *paths: str) -> dict[str, str]:
+        template = Template("\n".join(map(_read, paths)))
+        names = {x: self.name(x) for x in template.get_identifiers()}
+        return _definitions(template.substitute(names))
+
+
+_SCALAR_WORDS = {
     "vfloat": "float",
     "vmask": "int",
     "WK_LANES": "1",
@@ -26,8 +46,9 @@ _VECTOR_AS_SCALAR = {
     "WK_VECTOR_CALL": "WK_CALL",
     "WK_VECTOR_RARE": "WK_RARE",
 }
-_REAL_AS_F32 = {"real_": "f32_", "real": "float", "real_bits": "uint32_t"}
-_REAL_AS_F64 = {"real_": "f64_", "real": "double", "real_bits": "uint64_t"}
+_VECTOR = _Family("v_", {word: word for word in _SCALAR_WORDS})
+_SINGLE = _Family("f32_", _SCALAR_WORDS | {"real": "float", "real_bits": "uint32_t"})
+_DOUBLE = _Family("f64_", {"real": "double", "real_bits": "uint64_t"})
 
 
 def prelude(target: Target, code: str) -> str:
@@ -72,7 +93,7 @@ def _library(target: Target) -> dict[str, str]:
         "wk_byte": f"typedef {target.byte_type}_t wk_byte;",
         **_scalar_library(),
         **_definitions(_read(target.scalar_maths) if target.scalar_maths else ""),
-        **_definitions(_vector_source(target)),
+        **_layer_with_maths(_VECTOR, target, "targets/integers.c"),
         **_definitions(_read(target.matrix_layer) if target.matrix_layer else ""),
     }
 
@@ -80,21 +101,21 @@ def _library(target: Target) -> dict[str, str]:
 @cache
 def _scalar_library() -> dict[str, str]:
     # Later definitions win: real.c has the f32_abs to which the portable v_abs only forwards.
-    sources = [
-        _rename(_vector_source(TARGETS["portable"]), _VECTOR_AS_SCALAR),
-        _rename(_read("maths/real.c"), _REAL_AS_F32),
-        _rename(_read("maths/real.c"), _REAL_AS_F64),
-        *(_read(f"maths/{name}.c") for name in ("single", "double", "angles", "integers")),
-    ]
-    return _definitions("\n".join(sources))
+    plain = (_read(f"maths/{name}.c") for name in ("single", "double", "angles", "integers"))
+    return {
+        **_layer_with_maths(_SINGLE, TARGETS["portable"]),
+        **_SINGLE.definitions("maths/real.c"),
+        **_DOUBLE.definitions("maths/real.c"),
+        **_definitions("\n".join(plain)),
+    }
 
 
-def _vector_source(target: Target) -> str:
-    layer = _definitions(_read("targets/layer.c") + _read("targets/integers.c"))
-    for name, spelling in target.operations.items():
+def _layer_with_maths(family: _Family, target: Target, *extensions: str) -> dict[str, str]:
+    layer = family.definitions("targets/layer.c", *extensions)
+    for operation, spelling in target.operations.items():
+        name = family.name(operation) if operation.startswith("v_") else operation
         layer[name] = _with_body(layer[name], spelling)
-    maths = (_read(f"maths/{name}.c") for name in ("fitted", "vector", "precise"))
-    return "\n".join([*layer.values(), *maths])
+    return layer | family.definitions("maths/fitted.c", "maths/vector.c", "maths/precise.c")
 
 
 def _with_body(definition: str, spelling: str) -> str:
@@ -103,7 +124,7 @@ def _with_body(definition: str, spelling: str) -> str:
     signature = re.split(r"(?<=\))(?:;| \{)", definition, maxsplit=1)[0]
     if spelling.startswith("\n"):
         return f"{signature} {{{spelling}\n}}"
-    keyword = "" if "WK_VECTOR void " in signature else "return "
+    keyword = "" if re.search(r"^WK_\w+ void ", signature, re.MULTILINE) else "return "
     return f"{signature} {{ {keyword}{spelling}; }}"
 
 
@@ -111,13 +132,6 @@ def _definitions(source: str) -> dict[str, str]:
     return {
         _DEFINED_NAME.findall(match["head"])[0]: match[0] for match in _DEFINITION.finditer(source)
     }
-
-
-def _rename(source: str, renames: Mapping[str, str]) -> str:
-    """Replaces whole words, and the start of words for keys that end in an underscore."""
-    longest_first = sorted(renames, key=len, reverse=True)
-    patterns = (old if old.endswith("_") else rf"{old}\b" for old in longest_first)
-    return re.sub(rf"\b(?:{'|'.join(patterns)})", lambda match: renames[match[0]], source)
 
 
 def _identifiers(code: str) -> Iterator[str]:
