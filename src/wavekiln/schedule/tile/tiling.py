@@ -117,7 +117,8 @@ def _transposing(kernel: Kernel, tiling: Tiling, machine: Machine) -> Tiling:
     """A square tile in place of gathers, where its rounds of shuffles cost much less."""
     lanes, axis = tiling.lanes, tiling.vector_axis
     shuffling = machine.shuffle_cycles * (lanes.bit_length() - 1)
-    if axis is None or SHUFFLING_MARGIN * shuffling >= machine.gather_cycles_per_lane * lanes:
+    is_cheaper = SHUFFLING_MARGIN * shuffling < machine.gather_cycles_per_lane * lanes
+    if axis is None or lanes == 1 or not is_cheaper:
         return tiling
     if reductions(kernel.value) or kernel.store.lookups or typical(kernel.dims[axis]) < lanes:
         return tiling
