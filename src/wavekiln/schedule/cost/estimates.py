@@ -242,6 +242,12 @@ class _Tile:
         rank, axis = len(profile.dims), tiling.vector_axis
         self.work, self.tiling, self.rows, self.vectors = work, tiling, rows, columns
         self.machine = machine
+        # Several rows could share these vectors, whether or not this tile lets them.
+        self.is_read_again = rows > 1 or any(
+            axis in site.axes and a not in site.axes and dim > 1
+            for site in work.sites
+            for a, dim in enumerate(profile.dims)
+        )
         self.steps, self.cycles = float(math.prod(work.extents)), 0.0
         operations, widening = float(work.operations), sum(map(self.widening, work.sites))
         if work.extents and axis is not None and axis >= rank:
@@ -299,7 +305,7 @@ class _Tile:
             for site in self.work.sites
             if tiling.vector_axis in site.axes and tiling.row_axis not in site.axes
         )
-        if self.rows == 1 or per_step * self.steps <= machine.usable_first_cache:
+        if not self.is_read_again or per_step * self.steps <= machine.usable_first_cache:
             return 0
         # The next panel arrives while this one is in use, so the second cache must hold both.
         is_held = 2 * per_step * self.steps <= machine.usable_second_cache
