@@ -23,7 +23,7 @@ class Model:
         self.bundle, self._manifest = bundle, bundle.manifest
         self._slots = [InputSlot(info) for info in bundle.manifest.inputs]
         self._input_names = [info.name for info in bundle.manifest.inputs]
-        self._output_names = [info.name for info in bundle.manifest.outputs]
+        self._output_places = list(enumerate(info.name for info in bundle.manifest.outputs))
         self._idle: list[Instance] = []
         self._engine: Engine | None = None
         if runnable_target(self._manifest):
@@ -122,9 +122,10 @@ class Model:
             check_names(feeds, self._slots)
             raise
         try:
-            return dict(zip(self._output_names, instance.run(*arrays), strict=False))
+            results = instance.run(*arrays)
         except InputError as error:
             raise with_shapes(error, self._slots, arrays) from None
+        return {name: results[place] for place, name in self._output_places}
 
     def _run_afresh(self, instance: Instance, feeds: Feeds) -> dict[str, Array]:
         stream = Stream(self._manifest, instance)
