@@ -45,6 +45,7 @@ class Processor:
     byte_product_operations: int = 3  # These multiply two widened bytes and add them to a sum.
     scalar_registers: int = 8  # These are free for the sums of a scalar kernel.
     has_scalar_operands: bool = False  # If so, a broadcast takes no vector register.
+    has_spare_address_slots: bool = True  # If so, integer arithmetic hides behind a tile's sums.
     shuffle_cycles: float = 2  # This reverses a vector, or takes every other element.
     gather_cycles_per_lane: float = 0.9
     scatter_cycles_per_lane: float = 1.2

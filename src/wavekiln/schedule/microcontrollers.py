@@ -24,6 +24,7 @@ M4 = Processor(
     call_cycles=30,
     fetch_cycles=1,
     scalar_registers=13,
+    has_spare_address_slots=False,
     byte_product_operations=1,
     vector_move=1,
     vector_widening=0,  # Loads extend bytes for nothing.

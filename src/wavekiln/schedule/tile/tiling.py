@@ -71,6 +71,8 @@ def _overlapped_rest(kernel: Kernel, machine: Machine) -> int:
     tiling, store = kernel.tiling, kernel.store
     if tiling.row_axis is None or tiling.is_general or not reductions(kernel.value):
         return 0
+    if not machine.has_spare_address_slots:  # Such a tile works out all its addresses anew.
+        return 0
     length = kernel.dims[tiling.row_axis]
     is_repeatable = not (store.lookups or any(x.buffer is store.buffer for x in kernel.reads()))
     if isinstance(length % tiling.rows, int) or not is_repeatable:
