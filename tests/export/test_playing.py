@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from export.effects import DEFAULTS, RESTLESS, SETTINGS, TURNED, amplified, pedal, played, stereo
 from export.hosting import Host, build_host, exported
-from support import nam_models
+from support import guitarml_models, nam_models
 from support.checks import assert_close
 from support.emulation import require
 
@@ -60,6 +60,17 @@ def test_no_change_clicks(workstation, plug_ins, form, model, label, value, larg
     gap = np.abs(after - before)[start:].max()
     assert gap > 0.01
     assert np.abs(np.diff((changed - before)[start - 1 :], axis=0)).max() < largest_step * gap
+
+
+def test_a_recurrent_model_starts_without_a_click_after_a_turn(workstation, tmp_path):
+    model = wk.compile(nam_models.write(guitarml_models.pedal(inputs=2), tmp_path / "pedal.json"))
+    plugin, silence = exported("clap", model, tmp_path), np.zeros((4000, 1), np.float32)
+    before, after = (model.stream().process(silence[:1, 0], {"param1": x})[0] for x in (0.5, 1))
+    # It was activated at the default, and the second pass follows a reset.
+    for modes in ("", "r"):
+        got = workstation(plugin, silence, [(0, "param1", 1)], 44100, modes=modes)[:, 0]
+        assert np.abs(np.diff(got, prepend=before)).max() < 0.02 * abs(after - before)
+        assert_close(got[-1], after, 1e-4)
 
 
 @every_format

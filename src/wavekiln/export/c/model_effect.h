@@ -44,6 +44,7 @@ typedef struct {
     wk_ramp ramps[WK_SIZE + 1]; /* one per parameter; those of gains hold amplitudes */
     size_t ramp_frames, stair_left;
     float values[WK_VOICES][WK_CONTROLS + 1];
+    float settled_values[WK_CONTROLS + 1]; /* with which the voices warmed up */
     wk_knobs knobs[WK_VOICES];
     int heard; /* the voice; in a change, the outgoing one */
     size_t change_left, change_frames, fade_frames; /* at the model's rate */
@@ -113,6 +114,17 @@ static void wk_jump_to_settings(wk_engine *self) {
     for (int voice = 0; voice < WK_VOICES; voice++) wk_take_knobs(self, voice);
 }
 
+/* A recurrent model's state has settled on its knobs, though. A jump from those values gives a
+ * click that can reach full scale, even in silence. */
+static void wk_glide_from_settled_knobs(wk_engine *self) {
+    for (int i = 0; i < WK_CONTROLS && WK_RECEPTIVE_FIELD == UINT32_MAX; i++) {
+        const float target = self->ramps[i].target;
+        if (WK_PARAMETER[i].kind != WK_REAL) continue;
+        self->ramps[i].target = self->settled_values[i];
+        wk_aim(&self->ramps[i], target, self->ramp_frames);
+    }
+}
+
 /* Back to the start of a signal. */
 static void wk_restart(wk_effect *effect) {
     wk_engine *self = &effect->engine;
@@ -133,6 +145,7 @@ static const char *wk_prepare(wk_effect *effect) {
     const char *problem = NULL;
     wk_restart(effect);
     wk_jump_to_settings(self);
+    __builtin_memcpy(self->settled_values, self->values[0], sizeof self->settled_values);
     for (size_t i = 0; i < self->lane_count; i++)
         for (int voice = 0; voice < WK_VOICES && !problem; voice++)
             problem = wk_prepare_voice(&self->lanes[i].voices[voice], self->weights, self->weights_bytes, &self->knobs[voice]);
@@ -281,6 +294,7 @@ static void wk_play(wk_effect *effect, const float *const *sources, float *const
     if (__atomic_exchange_n(&effect->has_news, 0, __ATOMIC_ACQUIRE)) wk_follow_settings(effect);
     if (first < end && !self->has_played) {
         wk_jump_to_settings(self);
+        wk_glide_from_settled_knobs(self);
         wk_restart_voices(self, self->heard);
         self->has_played = 1;
     }
