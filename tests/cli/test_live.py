@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import soundfile
 from support import nam_models
 from support.onnx_models import noise, parse
 
@@ -63,14 +64,15 @@ def test_what_is_played_is_the_models_output(cli):
     heard = 0.2 * noise(20_000, 2)
     heard.tofile("heard.raw")
     options = ("--input-channel", 2, "--normalize", "--seconds", 0.2, "--buffer", 64, "--json")
-    out, err = finished("live", "amp.nam", *WIRED, *options)
+    soundfile.write("cab.wav", [-4.0], 48000, "FLOAT")
+    out, err = finished("live", "amp.nam", "--then", "cab.wav", *WIRED, *options)
     report = json.loads(out)
     assert (report["rate"], report["seconds"], report["dropouts"], err) == (48000, 0.2, 0, "")
     assert 0 < report["load"] <= report["worst_load"]
 
     played = np.fromfile("played.raw", np.float32).reshape(-1, 2)
     played = played[played.any(axis=1).argmax() :][:9600]  # the driver starts with silence
-    want = wk.compile("amp.nam").stream().process(heard[:9600, 1]) / 10
+    want = wk.compile("amp.nam").stream().process(heard[:9600, 1]) / -10
     np.testing.assert_allclose(played, np.column_stack([want, want]), atol=1e-7)
 
 

@@ -59,6 +59,15 @@ def test_the_rate_of_a_chain():
     assert_close(alone(["amp.nam"], X, sample_rate=32000), want)
 
 
+def test_a_capture_keeps_its_customary_rate_in_a_chain_at_another():
+    want = at_rate(alone("pedal.json", at_rate(X, 48000, 44100), 0.7), 44100, 48000)[: len(X)]
+    with pytest.warns(UserWarning, match="pedal.json states no rate, .* 44100 Hz"):
+        assert_close(alone(["pedal.json"], X, 0.7, sample_rate=48000), want)
+    write(pedal(inputs=2) | {"sample_rate": 48000}, "stated.json")
+    want = alone("pedal.json", X, 0.7)
+    assert_close(alone(["stated.json"], X, 0.7, sample_rate=48000), want)
+
+
 def test_channels_follow_the_stages():
     wide = alone("room.wav", X)
     driven = np.column_stack([alone("cab.wav", alone("amp.nam", x)) for x in wide.T])
@@ -133,10 +142,22 @@ def test_levels_come_from_the_first_and_the_last_capture():
     for name, level in [("first.nam", 10), ("last.nam", 20)]:
         metadata = {"loudness": -level, "input_level_dbu": level}
         write(nam_models.linear(2) | {"metadata": metadata}, name)
-    chain = ["cab.wav", "first.nam", "amp.nam", "last.nam", "cab.wav"]
+    chain = ["cab.wav", "first.nam", "amp.nam", "last.nam"]
     assert Levels(loudness=-18, input_dbu=13).gains(chain) == Gains(3, 2)
     with pytest.warns(UserWarning, match="pedal.json states no loudness"):
         assert Levels(loudness=-18).gains(["last.nam", "pedal.json"]) == Gains()
+
+
+def test_normalising_takes_back_the_gain_of_the_cabinet():
+    write(nam_models.linear(2) | {"metadata": {"loudness": -20, "output_level_dbu": 5}}, "amp.nam")
+    soundfile.write("cab.wav", [0, 0, 10.0], 44100, "FLOAT")
+    soundfile.write("room.wav", [[0.5, 0.5], [0.5, 0.5]], 192000, "FLOAT")
+    chain = ["amp.nam", "cab.wav", "room.wav"]
+    assert Levels(loudness=-18).gains(chain).output == pytest.approx(2 - 20, abs=0.01)
+    assert Levels(output_dbu=1).gains(chain) == Gains(0, 4)
+    soundfile.write("cab.wav", np.zeros(2), 44100, "FLOAT")
+    with pytest.raises(wk.InputError, match="lets no sound through"):
+        Levels(loudness=-18).gains(chain)
 
 
 def test_matched_levels_stand_for_a_cable_between_the_captures():

@@ -54,9 +54,10 @@ class Levels:
         """A level that the file does not state is left as it is, with a warning.
 
         `size` picks the submodel of a container, as it does for `compile`. A chain takes its input
-        level from its first model and the others from its last, passing over impulse responses.
+        level from its first model and the others from its last. Its loudness includes the gain of
+        the impulse responses after that.
         """
-        from wavekiln.compiler.levels import stated_level
+        from wavekiln.compiler.levels import filter_gain, stated_level
 
         wanted = {
             "loudness": self.loudness,
@@ -66,11 +67,11 @@ class Levels:
         asked = {key: level for key, level in wanted.items() if level is not None}
         stated = {}
         for key in asked:
-            file = _file_that_sets(key, model)
+            file, responses = _file_that_sets(key, model)
             if (level := stated_level(file, key, size)) is None:
                 warn(f"{os.fspath(file)} states no {key}, so that level stays as it is")
             else:
-                stated[key] = level
+                stated[key] = level + (filter_gain(responses) if key == "loudness" else 0)
         above = dict.fromkeys(wanted, 0.0) | {key: asked[key] - stated[key] for key in stated}
         # A hotter interface records smaller numbers, and needs smaller ones to play as loud.
         return Gains(
@@ -86,16 +87,18 @@ def check_decibels(what: str, decibels: float) -> None:
         )
 
 
-def _file_that_sets(key: str, model: File | Sequence[File]) -> Path:
+def _file_that_sets(key: str, model: File | Sequence[File]) -> tuple[Path, list[Path]]:
+    """And the files after it."""
     from wavekiln.compiler.kinds import is_capture, is_impulse_response, stages_of
 
     files, models, has_capture = [Path(x) for x in stages_of(model)], [], False
-    for file in files:
+    for place, file in enumerate(files):
         with naming_the_file(file):
             has_capture |= not file.is_dir() and is_capture(file)
             if file.is_dir() or not is_impulse_response(file):
-                models.append(file)
+                models.append(place)
     if not has_capture:
         with naming_the_file(files[0] if files else None):
             raise InputError("only a .nam file states its loudness and levels; give gains instead")
-    return models[0 if key == "input_level_dbu" else -1]
+    place = models[0 if key == "input_level_dbu" else -1]
+    return files[place], files[place + 1 :]

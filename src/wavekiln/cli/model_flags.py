@@ -91,9 +91,7 @@ class ModelFlags:
     ] = None
     sample_rate: Annotated[
         float | None,
-        _flag(
-            "--sample-rate", "HZ", "The rate of a chain, and of a model whose file does not say."
-        ),
+        _flag("--sample-rate", "HZ", "The rate of a chain, or of a model whose file does not say."),
     ] = None
     sizes: Annotated[
         list[float] | None,

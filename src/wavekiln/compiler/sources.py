@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -47,7 +48,7 @@ def import_usual_case(source: Any, options: Options) -> Network:
     if is_chain(source):
         from wavekiln.compiler.chains import import_chain
 
-        return import_chain(source, options, _import_model)
+        return import_chain(source, options, _import_stage)
     if options.matches_levels:
         raise InputError("matching levels needs a chain")
     network = _import_model(source, options)
@@ -58,6 +59,22 @@ def import_usual_case(source: Any, options: Options) -> Network:
             f"the model is made for {network.sample_rate:g} Hz, not {options.sample_rate:g}"
         )
     return replace(network, sample_rate=options.sample_rate)
+
+
+def _import_stage(source: Any, options: Options) -> Network:
+    """A chain's rate says nothing of the rate at which one of its captures was trained."""
+    if not is_capture(source):
+        return _import_model(source, options)
+    network, customary_rate = _import_capture(Path(source), options)
+    if network.sample_rate or not customary_rate:
+        return network
+    if options.sample_rate not in (None, customary_rate):
+        warnings.warn(
+            f"{source} states no rate, so the chain resamples to its format's usual "
+            f"{customary_rate:g} Hz; if it was trained at another, add sample_rate to the file",
+            stacklevel=1,
+        )
+    return replace(network, sample_rate=customary_rate)
 
 
 def _import_model(source: Any, options: Options) -> Network:
@@ -87,7 +104,9 @@ def _import(source: Any, options: Options) -> Network:
     if options.request.signature is not None:
         raise InputError("only a TFLite file has signatures")
     if is_capture(source):
-        return _import_capture(Path(source), options)
+        network, customary_rate = _import_capture(Path(source), options)
+        rate = network.sample_rate or options.sample_rate or customary_rate
+        return replace(network, sample_rate=rate)
     if is_impulse_response(source):
         from wavekiln.frontends.impulse_response import import_impulse_response
 
@@ -123,8 +142,11 @@ def _in_float32(network: Network) -> Network:
     return replace(network, graph=widen_halves(network.graph))
 
 
-def _import_capture(path: Path, options: Options) -> Network:
-    """The keys tell the format, since all are also passed around as .json."""
+def _import_capture(path: Path, options: Options) -> tuple[Network, float | None]:
+    """With the rate at which its format's players run a file that states none.
+
+    The keys tell the format, since all are also passed around as .json.
+    """
     from wavekiln.frontends.documents.reading import read_document
 
     document, request = read_document(path), options.request
@@ -133,15 +155,13 @@ def _import_capture(path: Path, options: Options) -> Network:
 
         if request != Request(values=request.values):
             raise InputError("an RTNeural model takes no shapes, inputs, outputs, stream or state")
-        network = import_rtneural(document, request.values)
-        rate = network.sample_rate
+        network, rate = import_rtneural(document, request.values), None
     elif document["model_data"].is_given:
         from wavekiln.frontends.guitarml import PLAYERS_RATE, import_guitarml
 
         if request != Request(values=request.values):
             raise InputError("a GuitarML model takes no shapes, inputs, outputs, stream or state")
-        network = import_guitarml(document, request.values)
-        rate = options.sample_rate or PLAYERS_RATE
+        network, rate = import_guitarml(document, request.values), PLAYERS_RATE
     elif document["architecture"].is_given or path.suffix.lower() == ".nam":
         from wavekiln.frontends.nam import import_nam
 
@@ -149,14 +169,13 @@ def _import_capture(path: Path, options: Options) -> Network:
             raise InputError(
                 "a .nam model takes no shapes, values, inputs, outputs, stream or state"
             )
-        network = import_nam(document, options.size)
-        rate = network.sample_rate or options.sample_rate or CUSTOMARY_RATE
+        network, rate = import_nam(document, options.size), CUSTOMARY_RATE
     else:
         raise ModelError(
             "the file is JSON, but has no architecture (.nam), layers (RTNeural) "
             "or model_data (GuitarML)"
         )
-    return replace(network, sample_rate=rate, has_swappable_weights=True)
+    return replace(network, has_swappable_weights=True), rate
 
 
 def _is_instance(source: Any, module: str, kind: str) -> bool:

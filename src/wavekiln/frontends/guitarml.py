@@ -19,7 +19,7 @@ from wavekiln.operators.products import linear
 from wavekiln.operators.shapes import full, pad_axis
 from wavekiln.operators.traced import Traced, apply, parameter
 
-PLAYERS_RATE = 44_100.0  # The files state none, and both players run them at this one.
+PLAYERS_RATE = 44_100.0  # The trainer states none, and both players run its files at this one.
 # Trained models start from zeros with a click that can pass full scale, so they first settle.
 SETTLING_FRAMES = 8192
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
@@ -53,7 +53,9 @@ def import_guitarml(document: Field, values: Mapping[str, Array]) -> Network:
     tensors.finish()
     arguments = tuple(x.value for x in (sound, *knobs.inputs.values()))
     graph = Graph(arguments, (y.value,), tuple(trace.effects))
-    return Network(graph, ("input", *knobs.inputs), ("output",), time_axis=0)
+    stated = (x["sample_rate"] for x in (about, document))
+    rate = next((x.sample_rate() for x in stated if x.is_given), None)
+    return Network(graph, ("input", *knobs.inputs), ("output",), rate, time_axis=0)
 
 
 class _StateDict:

@@ -26,7 +26,7 @@ MOST_OVERSHOOT = 2.0  # The fitted taps may have this many times the gain of the
 
 def import_impulse_response(path: Path, request: Request, sample_rate: float | None) -> Network:
     """Takes [time], or [time, channels] if `request` gives that shape."""
-    response, own_rate = _read(path)
+    response, own_rate = read_response(path)
     rate = own_rate if sample_rate is None else Field(sample_rate, "sample_rate").sample_rate()
     if rate != own_rate:
         subject = f"at {rate:g} Hz the impulse response has"
@@ -48,7 +48,8 @@ def import_impulse_response(path: Path, request: Request, sample_rate: float | N
     return Network(graph, ("input",), ("output",), rate, time_axis=0, has_swappable_weights=True)
 
 
-def _read(path: Path) -> tuple[Array, float]:
+def read_response(path: Path) -> tuple[Array, float]:
+    """The taps as [taps, channels], and their rate."""
     blocks: list[Array] = []
     try:
         with open_sound(path) as sound:

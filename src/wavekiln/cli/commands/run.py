@@ -134,6 +134,8 @@ def _check_model(model: Path, flags: ModelFlags, is_built_here: bool) -> None:
     """What would fail every file should fail once, before anything is written."""
     if models_in(model):
         flags.options()
+        for stage in flags.then or ():
+            stage.stat()
     else:
         (open_model if is_built_here else open_bundle)(model, flags)
 
