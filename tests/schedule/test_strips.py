@@ -1,5 +1,7 @@
 """Chains of kernels that run strip by strip, and kernels whose loops are blocked."""
 
+from dataclasses import replace
+
 import pytest
 from support.schedules import kernels, scheduled, weights
 from support.targets import assert_right_on
@@ -11,6 +13,7 @@ from wavekiln.operators.activations import relu
 from wavekiln.operators.convolution import conv
 from wavekiln.operators.normalization import softmax
 from wavekiln.operators.products import linear
+from wavekiln.schedule.machine import Processor
 from wavekiln.schedule.stages import schedule
 
 
@@ -53,11 +56,13 @@ def wide_layer(x):
 
 
 def test_a_tall_product_is_blocked_and_prefetches(monkeypatch):
-    (kernel,) = kernels(wide_layer, noise(1003, 100))
+    caches = Processor(first_cache=32 << 10, second_cache=512 << 10)
+    target = replace(TARGETS["avx2"], processor=caches)
+    (kernel,) = schedule(trace(wide_layer, noise(1003, 100)), target.machine).program.steps
     assert kernel.tiling.block and kernel.tiling.prefetch
     cases = [(noise(length, 100),) for length in (1003, 1, kernel.tiling.block + 1, 192, 384)]
-    assert_right_on("avx2", monkeypatch, wide_layer, cases[:1])
-    assert_right_on("avx2", monkeypatch, wide_layer, cases, shapes={"x": (None, 100)})
+    assert_right_on(target, monkeypatch, wide_layer, cases[:1])
+    assert_right_on(target, monkeypatch, wide_layer, cases, shapes={"x": (None, 100)})
 
 
 @pytest.mark.parametrize(("taps", "stride"), [(3, 1), (3, 2), (5, 1)])

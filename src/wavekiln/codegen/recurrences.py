@@ -14,10 +14,6 @@ from wavekiln.schedule.program.formulas import FLOAT32, FLOAT64, map_accesses, r
 from wavekiln.schedule.program.steps import Kernel, Loop, own_accesses
 from wavekiln.symbolic import Dim, Symbol, product, symbols_in
 
-# The loop is written out whole, so its multiply-adds must stay few enough to be cached as code.
-MOST_TERMS = 400
-CARRY_SHARE = 4  # The carries may take one in so many registers, and sums need the others.
-
 
 @dataclass(frozen=True)
 class Recurrence:
@@ -30,7 +26,7 @@ def as_recurrence(loop: Loop, machine: Machine) -> Recurrence | None:
     kernels = [step for step in loop.body if isinstance(step, Kernel)]
     if loop.condition or len(kernels) < len(loop.body) or not all(map(_is_plain, kernels)):
         return None
-    if sum(_terms(kernel) for kernel in kernels) > MOST_TERMS:
+    if sum(_terms(kernel) for kernel in kernels) > machine.unrolled_loop_terms:
         return None
     touched = [access for kernel in kernels for access, _ in own_accesses(kernel)]
     # Buffers of different types may share memory in the arena, so one function cannot mix them.
@@ -55,7 +51,11 @@ def as_recurrence(loop: Loop, machine: Machine) -> Recurrence | None:
     body = forward_stores(body, lanes)
     carries = {x: n for x, n in promotable(body, lanes).items() if x.is_mutable}
     # Doubles are scalars, whose sums need few registers.
-    if not 0 < sum(carries.values()) <= machine.registers // (CARRY_SHARE if is_single else 1):
+    if (
+        not 0
+        < sum(carries.values())
+        <= (machine.carry_registers if is_single else machine.registers)
+    ):
         return None
     before, body, after = keep_in_locals(body, carries, lanes)
     passes = For(step, size(first.dim), infix(step.value, "<", end.dim), 1, body)

@@ -31,6 +31,40 @@ class Sources:
     kernel_names: list[str]  # one per kernel step
 
 
+class _Functions:
+    """The C functions that a program's kernels become, and their names."""
+
+    def __init__(self, steps: Sequence[Step], target: Target, tag: str, is_profiled: bool) -> None:
+        # A profile times each kernel, so it needs them apart.
+        self.recurrences = {} if is_profiled else _recurrences(steps, target, tag)
+        owners = {id(x): name for loop, (name, _) in self.recurrences.items() for x in loop.body}
+        self.kernels = [step for step in all_steps(steps) if isinstance(step, Kernel)]
+        called = [kernel for kernel in self.kernels if id(kernel) not in owners]
+        self.calls = share_routines(called)
+        inlined = _inlined_routines(steps, called, self.calls)
+        self.names = {
+            routine: f"kernel{number}" if routine in inlined else f"model_wk_{tag}kernel{number}"
+            for number, routine in enumerate(dict.fromkeys(call.routine for call in self.calls))
+        }
+        owners |= {id(x): self.names[y.routine] for x, y in zip(called, self.calls, strict=True)}
+        self.kernel_names = [owners[id(x)].removeprefix("model_wk_") for x in self.kernels]
+
+        self.inlined: list[str] = []
+        shared = {}
+        for routine, name in self.names.items():
+            function = kernel_function(routine), routine.origins
+            if routine in inlined:
+                self.inlined.append(_definition(*function, name, "static inline WK_KERNEL"))
+            else:
+                shared[name] = function
+        shared |= {name: (x.function, x.origins) for name, x in self.recurrences.values()}
+        self.shared = [_definition(*x, name, "WK_SHARED_KERNEL") for name, x in shared.items()]
+        self.prototypes = [
+            f"WK_SHARED_KERNEL {function.signature(name)};"
+            for name, (function, _) in shared.items()
+        ]
+
+
 def write_sources(
     entry: Entry,
     schedule: Schedule,
@@ -41,41 +75,23 @@ def write_sources(
 ) -> Sources:
     """`tag` sets a variant's files and symbols apart, and builds omit it unless `condition`."""
     steps = schedule.program.steps
-    # A profile times each kernel, so it needs them apart.
-    recurrences = {} if is_profiled else _recurrences(steps, target, tag)
-    absorbed = {id(step): name for loop, (name, _) in recurrences.items() for step in loop.body}
-    every_kernel = [step for step in all_steps(steps) if isinstance(step, Kernel)]
-    kernels = [kernel for kernel in every_kernel if id(kernel) not in absorbed]
-    calls = share_routines(kernels)
-    inlined = _inlined_routines(steps, kernels, calls)
-    names = {
-        routine: f"kernel{number}" if routine in inlined else f"model_wk_{tag}kernel{number}"
-        for number, routine in enumerate(dict.fromkeys(call.routine for call in calls))
-    }
-    shared = {names[x]: (kernel_function(x), x.origins) for x in names if x not in inlined}
-    shared |= {name: (x.function, x.origins) for name, x in recurrences.values()}
-    prototypes = [f"WK_SHARED_KERNEL {x.signature(name)};" for name, (x, _) in shared.items()]
-    definitions = [_definition(*x, name, "WK_SHARED_KERNEL") for name, x in shared.items()]
-
+    functions = _Functions(steps, target, tag, is_profiled)
+    kernels, kernel_names = functions.kernels, functions.kernel_names
     open_dims = symbols_in(*(dim for port in entry.inputs for dim in port.shape))
     given = list(dict.fromkeys([*entry.given_symbols, *open_dims]))
-    writer = CallWriter(schedule, calls, names, recurrences, given, is_profiled)
+    writer = CallWriter(
+        schedule, functions.calls, functions.names, functions.recurrences, given, is_profiled
+    )
     ends = [port.timing.delay + port.timing.length for port in entry.outputs if port.timing]
     ranks = [len(port.shape) if port.rank is None else port.rank for port in entry.outputs]
     sorted_types = dict.fromkeys(x.keys.dtype for x in all_steps(steps) if isinstance(x, SortRows))
     main = [
-        *(
-            _definition(kernel_function(x), x.origins, names[x], "static inline WK_KERNEL")
-            for x in names
-            if x in inlined
-        ),
+        *functions.inlined,
         *map(sort_functions, sorted_types),
         *writer.custom.declarations(),
         *writer.functions(ranks, ends),
     ]
-    code = "\n".join(definitions + main)
-    owners = absorbed | {id(x): names[y.routine] for x, y in zip(kernels, calls, strict=True)}
-    kernel_names = [owners[id(kernel)].removeprefix("model_wk_") for kernel in every_kernel]
+    code = "\n".join(functions.shared + main)
     tables, program = Tables(entry, schedule.memory, writer.size_slots), f"model_wk_{tag}program"
     main += tables.definitions(
         program, list(map(_profile_name, kernel_names, kernels)) if is_profiled else None
@@ -86,9 +102,9 @@ def write_sources(
         '#include "model_program.h"',
         prelude(target, code),
         "#define WK_SHARED_KERNEL WK_PRIVATE WK_KERNEL",
-        "\n".join(prototypes),
+        "\n".join(functions.prototypes),
     ]
-    bodies = {f"kernels{number}": group for number, group in enumerate(_groups(definitions))}
+    bodies = {f"kernels{number}": group for number, group in enumerate(_groups(functions.shared))}
     include = f'#include "model_{tag}kernels.h"'
     files = {
         f"model_{tag}{name}.c": _guarded(condition, [include, *body])
@@ -97,18 +113,13 @@ def write_sources(
     custom_files, aliases = _tagged_operators(writer.custom.files(), tag)
     files |= custom_files | {f"model_{tag}kernels.h": c_file([*header, aliases])}
     digest = hashlib.sha256(code.encode()).digest()
-    return Sources(files, program, digest, tables.needs(len(every_kernel)), kernel_names)
+    return Sources(files, program, digest, tables.needs(len(kernels)), kernel_names)
 
 
 def format_loops(program: Program, target: Target) -> str:
     """The functions of a tiled program, without the code that calls them."""
-    recurrences = _recurrences(program.steps, target, "")
-    absorbed = {id(step) for loop in recurrences for step in loop.body}
-    steps = (step for step in all_steps(program.steps) if id(step) not in absorbed)
-    calls = share_routines(step for step in steps if isinstance(step, Kernel))
-    functions = [(kernel_function(x), x.origins) for x in dict.fromkeys(x.routine for x in calls)]
-    functions += [(x.function, x.origins) for _, x in recurrences.values()]
-    return "\n\n".join(_definition(*x, f"function{n}", "static") for n, x in enumerate(functions))
+    functions = _Functions(program.steps, target, "", is_profiled=False)
+    return "\n\n".join(functions.shared + functions.inlined)
 
 
 def _profile_name(function: str, kernel: Kernel) -> str:

@@ -26,9 +26,12 @@ class Processor:
     # A short last axis of a sum, such as a filter's taps, is written out within these limits.
     unrolled_steps: int = 8
     unrolled_terms: int = 100
+    # A loop of small kernels is written out whole while its multiply-adds can be cached as code.
+    unrolled_loop_terms: int = 400
     misprediction_cycles: float = 12
     horizontal_sum_cycles: float = 8
     call_cycles: float = 500  # This includes filling the pipeline and the caches for a kernel.
+    small_kernel_cycles: float = 40  # Each of a chain of tiny kernels waits for the one before it.
     fetch_cycles: float = 0.4  # An instruction that runs once per call comes from the outer caches.
     # These functions take this many operations, and all others take one.
     function_costs: tuple[tuple[str, int], ...] = (
@@ -40,6 +43,8 @@ class Processor:
 
     # A vector may straddle two cache lines, so its move costs more than a broadcast.
     vector_move: float = 1.2
+    # A long filter's windows straddle lines, so a load of one takes this many multiply-adds' time.
+    window_load_cost: float = 3
     vector_widening: int = 1  # A narrow element takes this many operations on its way in.
     broadcast_widening: int = 2
     byte_product_operations: int = 3  # These multiply two widened bytes and add them to a sum.
@@ -57,6 +62,8 @@ class Processor:
     cache_line: int = 64
     first_cache: int = 32 << 10
     second_cache: int = 512 << 10
+    aliasing_stride: int = 1024  # Rows a multiple of this apart crowd into few cache sets.
+    concurrent_prefetches: int = 16  # More lines than this would wait for each other.
     second_cache_bandwidth: float = 24
     outer_bandwidth: float = 16
     # A byte takes this long while the working set is cached, and longer for each doubling after.
@@ -76,6 +83,21 @@ class Processor:
     def usable_second_cache(self) -> int:
         return self.second_cache * 3 // 4
 
+    @property
+    def block_room(self) -> float:
+        """A block of a product's broadcast operand and of its result may take this much."""
+        return self.usable_second_cache / 4
+
+    @property
+    def panel_room(self) -> float:
+        """The operand that a product reads as vectors stays cached up to this size."""
+        return self.usable_second_cache / 2
+
+    @property
+    def rows_per_panel_fetch(self) -> float:
+        """A larger panel is fetched anew for each block, which must then have so many rows."""
+        return 8 * self.second_cache_bandwidth
+
 
 @dataclass(frozen=True, kw_only=True)
 class Machine(Processor):
@@ -88,6 +110,11 @@ class Machine(Processor):
     scalar_dot_bytes: int = 0  # If any, a dot takes so many bytes, and its sum is a scalar.
     pointer_bits: int = 64
     matrix_unit: MatrixUnit | None = None
+
+    @property
+    def carry_registers(self) -> int:
+        """A loop's carries may take so many, since its sums need the others."""
+        return self.registers // 4
 
     def with_caches(self, scale: float) -> "Machine":
         first, second = (int(scale * size) for size in (self.first_cache, self.second_cache))

@@ -66,7 +66,7 @@ STAGES = (
         "axes", Form.STORED, Form.STORED, lambda x, machine, _: choose_innermost_axes(x, machine)
     ),
     Stage("strips", Form.STORED, Form.STORED, lambda x, machine, _: cut_into_strips(x, machine)),
-    Stage("layout", Form.STORED, Form.LAID_OUT, lambda x, *_: lay_out(x)),
+    Stage("layout", Form.STORED, Form.LAID_OUT, lambda x, machine, _: lay_out(x, machine)),
     Stage("matrices", Form.LAID_OUT, Form.LAID_OUT, use_matrix_unit),
     Stage("tile", Form.LAID_OUT, Form.TILED, _tiled),
     Stage("threads", Form.TILED, Form.TILED, _threaded),

@@ -50,18 +50,20 @@ class Tiling:
         cell = swapped_if(is_adjoint, *layout.cell)
         self._height, self._width = _cheapest_shape(np.array(band_sizes) // cell, cell, taps)
 
-        # A strip is one tile high, and a slat is the part of it that is one cell wide.
-        strips, slat_sources, slat_cells = [], [], []
+        # A band is cut into rows of tiles, and each of those into columns of cells.
+        rows, column_sources, column_cells = [], [], []
         for blocks in bands.values():
             own_sources = np.concatenate([sources[block] for block in blocks]).reshape(-1, cell[1])
             cells = np.concatenate([self._cells_of(block) for block in blocks], 1)
-            strips += _cut(targets[blocks[0]], self._height * cell[0], self.target_count)
+            rows += _cut(targets[blocks[0]], self._height * cell[0], self.target_count)
             for part in _cut(cells, self._height, layout.cell_count):
-                slat_sources.append(own_sources)
-                slat_cells.append(part.T)
-        self._strip_targets = np.stack(strips)
-        self._slat_strips = np.repeat(np.arange(len(strips)), list(map(len, slat_cells)))
-        self._slat_sources, self._slat_cells = map(np.concatenate, (slat_sources, slat_cells))
+                column_sources.append(own_sources)
+                column_cells.append(part.T)
+        self._row_targets = np.stack(rows)
+        self._column_rows = np.repeat(np.arange(len(rows)), list(map(len, column_cells)))
+        self._column_sources, self._column_cells = map(
+            np.concatenate, (column_sources, column_cells)
+        )
 
     @cached_property
     def tiles(self) -> Tiles:
@@ -78,7 +80,7 @@ class Tiling:
 
     def tiles_with(self, is_kept: Array) -> Tiles:
         """Only some blocks of a uniform layout."""
-        return self._tiles_of(is_kept[self._slat_cells[:, 0]])
+        return self._tiles_of(is_kept[self._column_cells[:, 0]])
 
     def _cells_of(self, block: int) -> Array:
         """Returns the numbers of the block's cells, as [targets, sources]."""
@@ -89,16 +91,16 @@ class Tiling:
         return cells.T if self.is_adjoint else cells
 
     def _tiles_of(self, chosen: Array | slice) -> Tiles:
-        strips, width = self._slat_strips[chosen], self._width
-        place = (np.arange(len(strips)) - np.searchsorted(strips, strips)) % width
+        rows, width = self._column_rows[chosen], self._width
+        place = (np.arange(len(rows)) - np.searchsorted(rows, rows)) % width
         tile = np.cumsum(place == 0) - 1
         count = int(tile.max(initial=0)) + 1
-        targets = np.full((count, self._strip_targets.shape[1]), self.target_count)
-        sources = np.full((count, width, self._slat_sources.shape[1]), self.source_count)
+        targets = np.full((count, self._row_targets.shape[1]), self.target_count)
+        sources = np.full((count, width, self._column_sources.shape[1]), self.source_count)
         cells = np.full((count, self._height, width), self.layout.cell_count)
-        targets[tile[place == 0]] = self._strip_targets[strips[place == 0]]
-        sources[tile, place] = self._slat_sources[chosen]
-        cells[tile, :, place] = self._slat_cells[chosen]
+        targets[tile[place == 0]] = self._row_targets[rows[place == 0]]
+        sources[tile, place] = self._column_sources[chosen]
+        cells[tile, :, place] = self._column_cells[chosen]
         return Tiles(targets, sources.reshape(count, -1), cells)
 
 

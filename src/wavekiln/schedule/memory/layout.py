@@ -26,15 +26,14 @@ from wavekiln.schedule.program.steps import (
 from wavekiln.schedule.program.tiles import Tiling
 from wavekiln.symbolic import Dim, Symbol, ceil_divide, product
 
-ALIGNMENT = 64  # bytes: a cache line, and the widest vector
-LONG_ROW = 16  # cache lines; from there on, starting each row on one wastes little
-PAGE_ALIASING = 1024  # rows a multiple of this many bytes apart crowd into few cache sets
+ALIGNMENT = 64  # Bundles align memory to this many bytes, which is the widest vector of any target.
+LONG_ROW = 16  # Aligning a row wastes little once it is so many alignments long.
 PROHIBITIVE = 1e10  # Cycles stay finite, since the labelling subtracts them.
 
 
-def lay_out(program: Program) -> Program:
+def lay_out(program: Program, machine: Machine) -> Program:
     """The program with real strides."""
-    placed = {x: _laid_out(x) for x in touch_counts(program.steps) if not x.is_dense}
+    placed = {x: _laid_out(x, machine) for x in touch_counts(program.steps) if not x.is_dense}
 
     def concrete(access: Access) -> Access:
         if access.buffer not in placed:
@@ -106,7 +105,7 @@ def _preferences(buffer: Buffer, choices: list[tuple[int, ...]], machine: Machin
     return [0.01 * place + 0.1 * (time in run) for place, run in enumerate(choices)]
 
 
-def _laid_out(buffer: Buffer) -> tuple[Buffer, dict[Symbol, Dim]]:
+def _laid_out(buffer: Buffer, machine: Machine) -> tuple[Buffer, dict[Symbol, Dim]]:
     """The buffer with its layout, and the values of its stride symbols."""
     time, itemsize = buffer.history.axis if buffer.history else None, buffer.dtype.itemsize
     innermost = buffer.contiguous_run()
@@ -126,7 +125,7 @@ def _laid_out(buffer: Buffer) -> tuple[Buffer, dict[Symbol, Dim]]:
                 if run != runs[0] and (shared := _shared_margin(buffer, axis)):
                     extent, overhang = extent - shared, shared * stride
                 if run != runs[0] and (axis == time or stride == 1):
-                    extent = _pitch(extent, cast(int, stride) * itemsize, is_aligned=axis == time)
+                    extent = _pitch(extent, cast(int, stride) * itemsize, axis == time, machine)
             if axis == time:
                 time_stride, pitch = cast(int, stride), cast(int, extent)
             extents.append(extent)
@@ -143,11 +142,11 @@ def _shared_margin(buffer: Buffer, axis: int) -> int:
     return buffer.margin[1] if buffer.margin and is_shared else 0
 
 
-def _pitch(frames: Dim, frame_bytes: int, is_aligned: bool) -> Dim:
+def _pitch(frames: Dim, frame_bytes: int, is_aligned: bool, machine: Machine) -> Dim:
     """At least `frames`, such that rows spread over the cache."""
     line = ALIGNMENT // math.gcd(ALIGNMENT, frame_bytes)
     if not isinstance(frames, int):  # an odd number of lines suits any length
         return ceil_divide(frames, 2 * line) * 2 * line + line
     if is_aligned or frames >= LONG_ROW * line:
         frames += -frames % line
-    return frames + line * (frames * frame_bytes % PAGE_ALIASING == 0)
+    return frames + line * (frames * frame_bytes % machine.aliasing_stride == 0)

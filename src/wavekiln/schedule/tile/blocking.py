@@ -14,11 +14,6 @@ from wavekiln.schedule.program.steps import Kernel
 from wavekiln.schedule.program.tiles import Tiling
 from wavekiln.schedule.weights.packing import can_pack
 
-# The shares of the usable second cache for a block of the broadcast operand and the result, and
-# for the panel. A larger panel is fetched anew for each block, which must then have many rows.
-BLOCK_SHARE, PANEL_SHARE = 1 / 4, 1 / 2
-ROWS_PER_FETCH = 8  # for each byte that the second cache delivers in a cycle
-
 
 def loop_order(kernel: Kernel, tiling: Tiling, machine: Machine) -> tuple[list[int], Tiling]:
     """The axes, outermost first, and `tiling` with any blocks and prefetching."""
@@ -44,10 +39,9 @@ def loop_order(kernel: Kernel, tiling: Tiling, machine: Machine) -> tuple[list[i
 
     lengths = [max(typical(dim), 1) for dim in kernel.dims]
     passing = sum(_footprint(access, shared) for access in (kernel.store, *broadcasts))
-    room = machine.usable_second_cache
-    wanted = BLOCK_SHARE * room * math.prod(lengths[axis] for axis in rows) / passing
-    if panel_bytes > PANEL_SHARE * room:
-        wanted = max(wanted, ROWS_PER_FETCH * machine.second_cache_bandwidth)
+    wanted = machine.block_room * math.prod(lengths[axis] for axis in rows) / passing
+    if panel_bytes > machine.panel_room:
+        wanted = max(wanted, machine.rows_per_panel_fetch)
     inner = 1
     for place, axis in reversed(list(enumerate(rows))):
         width = tiling.width(axis)
@@ -67,7 +61,7 @@ def _prefetching(tiling: Tiling, panels: Sequence[Access], rows: float, machine:
     tiles = math.ceil(rows / tiling.rows)
     if len(panels) > 1 or not can_pack(panels[0]) or tiling.lanes == 1 or tiles < 2:
         return tiling
-    if _footprint(panels[0], []) <= PANEL_SHARE * machine.usable_second_cache:
+    if _footprint(panels[0], []) <= machine.panel_room:
         return tiling
     lane_bytes = panels[0].dtype.itemsize * tiling.width(tiling.quad_axis or -1)
     per_step = math.ceil(tiling.vectors * tiling.lanes * lane_bytes / tiles)

@@ -60,7 +60,6 @@ LEAST_PANEL_BLOCKS = 4  # Each panel reads all the weights again.
 # keeps all of float32's bits.
 MOST_FOLLOWERS = 48
 STRETCH = 128  # steps, after which a long sum carries over to a total
-MOST_PREFETCHED_LINES = 16  # in one step; more would wait for each other
 
 
 def use_matrix_unit(program: Program, machine: Machine, settings: Settings) -> Program:
@@ -149,7 +148,7 @@ def _tiling(plan: MatrixPlan) -> Tiling:
         blocks = -(-math.prod(plan.lengths[axis] for axis in plan.rows) // height)
         per_step = across * machine.lanes * form.row_elements * np.dtype(form.stored).itemsize
         lines = -(-per_step // (blocks * machine.cache_line))
-        prefetch = min(lines, MOST_PREFETCHED_LINES) * machine.cache_line
+        prefetch = min(lines, machine.concurrent_prefetches) * machine.cache_line
     return Tiling(
         machine.lanes,
         plan.column,

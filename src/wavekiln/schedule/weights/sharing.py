@@ -9,7 +9,8 @@ from typing import cast
 
 from wavekiln.ir import Value
 from wavekiln.primitives.packing import Pack
-from wavekiln.schedule.memory.layout import ALIGNMENT, PAGE_ALIASING
+from wavekiln.schedule.machine import DESKTOP
+from wavekiln.schedule.memory.layout import ALIGNMENT
 from wavekiln.schedule.program.buffers import Buffer
 from wavekiln.schedule.program.formulas import Access, map_accesses
 from wavekiln.schedule.program.steps import Kernel, Program, Step, map_steps
@@ -61,6 +62,7 @@ def _pack(view: Pattern, itemsize: int) -> Pack:
     if not view.rank:
         return Pack.of(Pattern([1], [0], view.offset), [1], [0])
     pitch = cast(int, view.dims[-1])
-    if view.rank > 1 and pitch * itemsize % PAGE_ALIASING == 0:
+    # All variants must pad alike, so their own machines have no say.
+    if view.rank > 1 and pitch * itemsize % DESKTOP.aliasing_stride == 0:
         pitch += ALIGNMENT // itemsize
     return Pack.of(view, [*[1] * (view.rank - 1), pitch], [view.rank - 1])

@@ -8,8 +8,7 @@ from wavekiln.schedule.machine import Machine
 
 WIDTHS = (16, 32, 64, 128)
 MOST_CLASSES = 256  # The table that folds a block grows with their square.
-KERNEL_CYCLES = 40  # Each small kernel of a step waits for the one before it.
-UNSHARED_LOAD, MATRIX_UNIT_GAIN = 3, 2  # These scale a direct sum's multiply-adds.
+MATRIX_UNIT_GAIN = 2  # A direct sum of many filters is this much faster on a matrix unit.
 BIN_BYTES = 8
 
 
@@ -112,7 +111,7 @@ def _nested(width: int, rows: int, nearest: int, sizes: Sequence[int]) -> Plan:
 
 def _direct_cycles(taps: int, work: Workload, machine: Machine) -> float:
     """For one frame. Windows straddle cache lines, which shows where few filters share a load."""
-    loading = max(UNSHARED_LOAD * work.inputs / work.uses, 1) if machine.lanes > 1 else 1
+    loading = max(machine.window_load_cost * work.inputs / work.uses, 1) if machine.lanes > 1 else 1
     is_matrix = min(work.inputs, work.outputs) > 1 and work.uses >= machine.lanes * work.inputs
     speed = MATRIX_UNIT_GAIN if machine.matrix_unit and is_matrix else 1
     return taps * work.uses * loading / (speed * machine.lanes * machine.arithmetic_ports)
@@ -162,5 +161,5 @@ def _stream_cycles(level: Level, work: Workload, machine: Machine) -> float:
         transforms = max(transforms, (matrices + folding) / machine.second_cache_bandwidth)
         products = max(products, spectra / bandwidth)
     kernels = 3 * (segments + 1) * (1 + is_split)
-    step = (transforms + products) * level.width + kernels * KERNEL_CYCLES
+    step = (transforms + products) * level.width + kernels * machine.small_kernel_cycles
     return step * -(-work.frames // level.width) / work.frames
