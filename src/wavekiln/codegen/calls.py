@@ -29,7 +29,7 @@ from wavekiln.symbolic import Dim, Expression, Symbol, bounds, product
 from wavekiln.tensor import Pattern
 
 STEPS_PER_FUNCTION = 80  # C compilers are slow on long functions
-LARGEST_SIZE = 2**40  # a measured size saturates here, so that arithmetic on it cannot overflow
+LARGEST_SIZE = 2**40  # A measured size saturates here, so that arithmetic on it cannot overflow.
 
 _LOCALS = {
     "weights": "const unsigned char *const weights = run->weights;",
@@ -57,8 +57,9 @@ class CallWriter:
         self._counters: dict[Symbol, str] = {}
         self._ring_numbers = {buffer: place for place, buffer in enumerate(self.plan.rings)}
         self._reserved: set[Buffer] = set()
-        self._open_loops: list[str] = []  # their counters
-        self._forks: list[str] = []  # a function for each
+        # These are the counters of the loops that enclose the current line.
+        self._open_loops: list[str] = []
+        self._forks: list[str] = []  # Each fork has a C function.
         self._is_in_task, self._last_kernel = False, 0
         self.code = syntax.Code()
         self.custom = CustomCalls(self.program.steps)
@@ -174,7 +175,7 @@ class CallWriter:
 
     def _write_fork(self, fork: Parallel) -> None:
         for step in all_steps(fork.tasks):
-            self._reserve_for(step)  # the host's allocator stays on the host's thread
+            self._reserve_for(step)  # The host's allocator stays on the host's thread.
         counters, outer, was_in_task = self._open_loops, self.code, self._is_in_task
         self.code, self._is_in_task = syntax.Code(), True
         for place, counter in enumerate(counters):
@@ -227,7 +228,7 @@ class CallWriter:
         reserved = set(self._reserved)
         with self.code.block(head):
             self._write_steps(steps)
-        self._reserved = reserved  # the block may not have run
+        self._reserved = reserved  # The block may not have run.
 
     def _fail_if(self, condition: str, status: str, problem: str) -> None:
         self.code.add(

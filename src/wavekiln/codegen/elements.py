@@ -46,7 +46,7 @@ class Point:
     """A place within a register tile."""
 
     offsets: Mapping[int, int] = field(default_factory=dict)
-    lanes: Expression | None = None  # how many are in use, unless all are
+    lanes: Expression | None = None  # So many lanes are in use; None means all.
 
     def moved(self, axis: int | None, offset: int, lanes: Expression | None = None) -> "Point":
         offsets = self.offsets if axis is None else {**self.offsets, axis: offset}
@@ -59,7 +59,7 @@ class Point:
 class Elements:
     def __init__(self, code: Builder, tiling: Tiling) -> None:
         self.code, self.tiling = code, tiling
-        self.corner: dict[int, Expression] = {}  # of the current tile
+        self.corner: dict[int, Expression] = {}  # The current tile starts at these indices.
         self.is_transposing = False  # The current tile is a whole square.
         self.totals: dict[tuple[Reduction, tuple[int, ...]], Expression] = {}
 
@@ -182,7 +182,7 @@ class Elements:
 
 
 def _offset(access: Access, point: Point) -> Dim:
-    """From the tile's corner, in elements."""
+    """Counts the elements from the tile's corner to the point."""
     strides = access.pattern.strides
     steps = enumerate(access.tile_strides or strides)
     return sum(point.offsets.get(axis, 0) * step for axis, step in steps if strides[axis] != 0)

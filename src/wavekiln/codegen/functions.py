@@ -27,7 +27,7 @@ PASSES: Mapping[str, Callable[[Block], Block]] = {
 class Function:
     pointers: Mapping[Buffer, str]
     written: frozenset[Buffer | None]
-    sizes: Mapping[Symbol, str]  # each with its C type
+    sizes: Mapping[Symbol, str]  # Each size has a C type.
     loops: Block
     can_fault: bool = False  # If so, it returns nonzero for a bad index.
 

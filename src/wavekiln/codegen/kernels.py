@@ -64,7 +64,7 @@ class _Sum:
     reduction: Reduction
     point: Point
     partials: list[Local]
-    carried: Local | None = None  # what a long sum has taken out of its partial sums
+    carried: Local | None = None  # A long sum moves its partial sums into this total.
 
     @property
     def type(self) -> Type:
@@ -81,8 +81,8 @@ class _KernelWriter:
         summed = (x for part in reductions(self.kernel.value) for x in accesses(part.body))
         self.panel = next((x for x in summed if self.tiling.prefetch and axis in x.axes), None)
         self.cache_block: Stretch | None = None
-        self.ahead: Local | None = None  # the address to prefetch
-        self.steps: Local | None = None  # counts the steps of a long sum since its last carry
+        self.ahead: Local | None = None  # This address is prefetched next.
+        self.steps: Local | None = None  # This counts a long sum's steps since its last carry.
 
     def write_loops(self, axis: int, tile: list[Point]) -> None:
         if axis == self.rank:
@@ -117,7 +117,7 @@ class _KernelWriter:
         self.ahead = self.code.variable("ahead", infix(start, "+", length))
 
     def copies_long_rows(self) -> bool:
-        """Of a type that has no vectors; `memmove` is then faster than a loop."""
+        """Whether it copies long rows without vectors, which `memmove` does faster."""
         ends, length = (self.kernel.store, self.kernel.value), self.kernel.dims[-1]
         is_long = not isinstance(length, int) or length >= SHORTEST_MOVED_ROW
         return is_long and self.tiling.vector_axis is None and all(map(_is_contiguous, ends))
@@ -243,7 +243,7 @@ class _KernelWriter:
                 self.code.add(Assign(self.ahead, infix(self.ahead.value, "+", distance)))
                 self.code.add(Evaluate(call("WK_PREFETCH", VOID, self.ahead.value)))
             for step, (offset, lanes) in enumerate(places):
-                lanes = lanes if self.is_horizontal else None  # a short quad has weights of zero
+                lanes = lanes if self.is_horizontal else None  # A short quad has weights of zero.
                 with self.code.scope():
                     for total in sums:
                         partial = total.partials[step % len(total.partials)]

@@ -106,7 +106,7 @@ class _ProductWriter(_Writer):
         )
         self.sums = self.room("sums")
         self.totals = self.room("totals") if self.tiling.stretch else None
-        self.ahead: Local | None = None  # the address to prefetch
+        self.ahead: Local | None = None  # This address is prefetched next.
 
     def room(self, stem: str) -> Expression:
         local = Local(stem, ADDRESS, is_numbered=False)

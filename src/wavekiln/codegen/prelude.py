@@ -25,7 +25,7 @@ class _Family:
     """The functions on one type, for which a template is filled in."""
 
     prefix: str
-    words: Mapping[str, str]  # for the placeholders that are not functions
+    words: Mapping[str, str]  # These fill the placeholders that are not functions.
 
     def name(self, placeholder: str) -> str:
         """A function such as `v_add` or `real_abs` takes this family's prefix for its own."""

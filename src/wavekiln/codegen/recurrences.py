@@ -18,7 +18,7 @@ from wavekiln.symbolic import Dim, Symbol, product, symbols_in
 @dataclass(frozen=True)
 class Recurrence:
     function: Function
-    sizes: list[Dim]  # the arguments after the pointers, each of which is its buffer's start
+    sizes: list[Dim]  # These arguments follow the pointers, which give each buffer's start.
     origins: list[str]
 
 
@@ -72,7 +72,7 @@ def as_recurrence(loop: Loop, machine: Machine) -> Recurrence | None:
 
 
 def _is_plain(kernel: Kernel) -> bool:
-    """Of fixed size, and without addresses from data."""
+    """Whether the kernel has a fixed size and takes no address from data."""
     extents = (x for part in reductions(kernel.value) for x in part.extents)
     return (
         not kernel.tiling.is_general

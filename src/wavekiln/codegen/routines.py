@@ -16,13 +16,13 @@ from wavekiln.schedule.program.steps import Kernel
 from wavekiln.symbolic import Dim, Shape, Symbol, substitute, symbols_in
 from wavekiln.tensor import Pattern
 
-LANE_STRIDES = (-1, 1, 2)  # each has its own way to fill a vector
+LANE_STRIDES = (-1, 1, 2)  # Each of these has its own way to fill a vector.
 
 
 @dataclass(eq=False)
 class Routine:
     kernel: Kernel
-    pointers: list[Buffer]  # stand-ins
+    pointers: list[Buffer]  # These stand in for the buffers of any call.
     sizes: list[Symbol]
     positions: frozenset[Symbol]  # These sizes are values, and need 64 bits on any machine.
     origins: list[str]
@@ -108,7 +108,7 @@ class _Template:
             for x in access.lookups
         )
         general = Pattern(self._shape(pattern.dims), strides, offset)
-        if tile_strides and tiling.is_general:  # nothing is unrolled, so only the tile has offsets
+        if tile_strides and tiling.is_general:  # Nothing is unrolled, so only the tile has offsets.
             tiled = (tiling.row_axis, tiling.vector_axis)
             tile_strides = tuple(x if a in tiled else 0 for a, x in enumerate(tile_strides))
         return Access(pointer, general, lookups, tile_strides)

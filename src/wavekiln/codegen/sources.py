@@ -18,17 +18,17 @@ from wavekiln.schedule.program.steps import Kernel, Loop, Program, SortRows, Ste
 from wavekiln.schedule.stages import Schedule
 from wavekiln.symbolic import symbols_in
 
-CHARACTERS_PER_FILE = 40_000  # several files compile side by side
+CHARACTERS_PER_FILE = 40_000  # Several files compile side by side.
 LONGEST_KERNEL_NAME = 200
 
 
 @dataclass(frozen=True)
 class Sources:
     files: dict[str, str]
-    program: str  # the symbol of its `wk_program`
-    digest: bytes  # of all the code that reads weights
+    program: str  # This is the symbol of its `wk_program`.
+    digest: bytes  # It covers all the code that reads weights.
     needs: Needs
-    kernel_names: list[str]  # one per kernel step
+    kernel_names: list[str]  # Each kernel step has one.
 
 
 class _Functions:
@@ -148,7 +148,7 @@ def _tagged_operators(files: Mapping[str, str], tag: str) -> tuple[dict[str, str
 def _inlined_routines(
     steps: Sequence[Step], kernels: list[Kernel], calls: list[Call]
 ) -> set[Routine]:
-    """Those in loops, where a call would cost. Mixed types stay apart, as they share an arena."""
+    """Finds the routines that only loops call. Mixed types stay apart, as they share an arena."""
     loops = (step for step in all_steps(steps) if isinstance(step, Loop))
     looped = {id(step) for loop in loops for step in all_steps(loop.body)}
     routines = [call.routine for call in calls]
@@ -170,7 +170,7 @@ def _definition(function: Function, origins: Sequence[str], name: str, qualifier
 def _recurrences(
     steps: Sequence[Step], target: Target, tag: str
 ) -> dict[Loop, tuple[str, Recurrence]]:
-    """Each with the name of its function, which those with equal code share."""
+    """Finds the loops that become one function, and names it. Equal code gets one name."""
     names: dict[str, str] = {}
     found = {}
     for loop in (step for step in all_steps(steps) if isinstance(step, Loop)):

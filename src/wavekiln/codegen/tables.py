@@ -22,7 +22,7 @@ _FAMILIES = {"i": "WK_INT", "u": "WK_UINT", "f": "WK_FLOAT", "b": "WK_BOOL"}
 class Needs:
     """What an instance must hold for one program."""
 
-    memory_bytes: int  # the state, and the runtime's own buffers
+    memory_bytes: int  # This holds the state and the runtime's own buffers.
     arena_bytes: int
     port_count: int
     ring_count: int

@@ -18,7 +18,7 @@ from wavekiln.symbolic import Dim
 
 # The offset of each unit of a tile, and how many of its lanes are in use unless all are.
 Places: TypeAlias = list[tuple[int, Expression | None]]
-Tile: TypeAlias = tuple[Expression, Places]  # with its corner
+Tile: TypeAlias = tuple[Expression, Places]  # The expression is the tile's corner.
 
 
 class Stretch(NamedTuple):

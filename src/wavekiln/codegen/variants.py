@@ -48,12 +48,12 @@ class VariantTable:
 
     @property
     def instance_bytes(self) -> int:
-        """On any processor, and at any alignment."""
+        """An instance fits in so many bytes on any processor, and at any alignment."""
         return self._field_bytes + self._most("memory_bytes") + self.arena_bytes
 
     def files(self) -> dict[str, str]:
         files = {name: text for x in self.variants for name, text in x.sources.files.items()}
-        if len(self.variants) == 1:  # spares the C compiler a file
+        if len(self.variants) == 1:  # This spares the C compiler a file.
             return files | {"model_program.c": c_file([files["model_program.c"], *self._table()])}
         return files | {"model_variants.c": c_file(['#include "model_program.h"', *self._table()])}
 

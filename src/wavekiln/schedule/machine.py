@@ -103,8 +103,8 @@ class Processor:
 class Machine(Processor):
     """A processor with an instruction set. One instruction set serves many processors."""
 
-    lanes: int  # of 32 bits
-    registers: int  # for vectors
+    lanes: int  # A lane has 32 bits.
+    registers: int  # Only vector registers count.
     byte_type: str = "uint8"  # The dot instruction multiplies these bytes by int8 weights.
     has_byte_dot: bool = False
     scalar_dot_bytes: int = 0  # If any, a dot takes so many bytes, and its sum is a scalar.

@@ -15,18 +15,18 @@ class MatrixFormat:
     """
 
     name: str
-    source: str  # the left operand's type in the model
-    stored: str  # its type in a tile; uint16 holds bfloat16
-    pieces: int = 1  # whose sum is the number
-    depth: int  # terms that one instruction adds to each sum
+    source: str  # The left operand has this type in the model.
+    stored: str  # It has this type in a tile; uint16 holds bfloat16.
+    pieces: int = 1  # A number is the sum of so many pieces.
+    depth: int  # One instruction adds so many terms to each sum.
     group: int
-    bits: int = FULL_BITS  # of a float32's significand that it keeps
-    packing_cycles: float  # for the `depth` terms of one row or column
+    bits: int = FULL_BITS  # It keeps so many bits of a float32's significand.
+    packing_cycles: float  # This packs the `depth` terms of one row or column.
     strided_vectors: float  # Packing those from strided memory costs so many gathers more.
 
     @property
     def products(self) -> int:
-        """Of pieces. Those no larger than the pieces' own rounding errors are left out."""
+        """Counts the products of pieces, but for those as small as the pieces' rounding errors."""
         return self.pieces * (self.pieces + 1) // 2
 
     @property
@@ -39,14 +39,14 @@ class MatrixUnit:
     """A tile of sums has `rows` rows of one vector each. Times are in cycles."""
 
     rows: int
-    block: tuple[int, int]  # the tiles of sums that it holds at once, down and across
+    block: tuple[int, int]  # It holds so many tiles of sums at once, down and across.
     formats: tuple[MatrixFormat, ...]
     multiply_cycles: float
     multiply_latency: float  # A tile of sums must wait this long for its next product.
-    load_cycles: float  # of a tile, from the second cache
+    load_cycles: float  # This loads a tile from the second cache.
     store_cycles: float
     start_cycles: float  # A kernel takes this long to claim the unit and to give it back.
 
     def keeping(self, bits: int) -> "MatrixUnit":
-        """With only the formats that keep so many."""
+        """Drops the formats that keep fewer bits."""
         return replace(self, formats=tuple(x for x in self.formats if x.bits >= bits))

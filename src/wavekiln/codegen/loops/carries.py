@@ -38,7 +38,8 @@ class Promotion(NamedTuple):
 
 def forward_stores(body: Block, lanes: int) -> Block:
     """A load of what an earlier store wrote takes that value, which is how a copy goes away."""
-    stored: dict[Expression, tuple[Expression, Local]] = {}  # the place and value, by element
+    # Each stored element has its place and its value here.
+    stored: dict[Expression, tuple[Expression, Local]] = {}
 
     def forwarded(load: Expression) -> Expression:
         if load.op is not Op.LOAD or load.operands[0] not in stored:

@@ -88,7 +88,7 @@ class Assign(NamedTuple):
 
 
 class Store(NamedTuple):
-    place: Expression  # the load that would read the value back
+    place: Expression  # This load would read the value back.
     value: Expression
 
 
@@ -135,7 +135,7 @@ def infix(left: Expression | Dim, operator: str, right: Expression | Dim) -> Exp
 
 
 def index_sum(terms: Sequence[tuple[Expression, Dim]], fixed: Dim) -> Expression:
-    """Of indices times their strides. Numbers are folded, so that equal addresses are equal."""
+    """Adds indices times their strides. Numbers are folded, so that equal addresses are equal."""
     moving = []
     for factor, stride in terms:
         if factor.op is Op.SIZE and isinstance(factor.detail, int):
@@ -178,7 +178,7 @@ def statements(block: Block) -> Iterator[Statement]:
 
 
 def expressions_of(statement: Statement) -> list[Expression]:
-    """Those outside its nested blocks."""
+    """Lists a statement's expressions, without those of its nested blocks."""
     return [item for item in statement if isinstance(item, Expression)]
 
 

@@ -55,7 +55,7 @@ def _is_leaky_rectifier(test: Expression, below: Expression, x: Expression) -> b
 
 
 def _number(value: Expression) -> float:
-    """NaN, unless it is a literal."""
+    """Returns a literal's value, and NaN for anything else."""
     literal = value.operands[0] if value.op is Op.SPLAT else value
     return float(literal.detail.text) if literal.op is Op.LITERAL else math.nan
 

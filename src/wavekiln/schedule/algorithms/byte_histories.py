@@ -78,7 +78,7 @@ def _match_delay(node: Node, graph: Graph) -> Replacement | None:
 
 
 def _on_one_grid(value: Value) -> tuple[Quantised, int] | None:
-    """With its zero point, if that and its scale are the same for all elements of all calls."""
+    """Matches a quantised value whose zero point and scale never vary, by element or by call."""
     signal = Quantised.of(value)
     if not signal or value.dtype not in (np.float32, INT32) or not signal.is_zero_a_code:
         return None

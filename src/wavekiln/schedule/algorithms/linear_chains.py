@@ -19,7 +19,7 @@ from wavekiln.schedule.program.buffers import typical
 from wavekiln.symbolic import Dim
 from wavekiln.tensor import Pattern
 
-WORTHWHILE = 0.7  # of the multiply-adds
+WORTHWHILE = 0.7  # The joined layer may keep this share of the multiply-adds.
 
 
 def match_linear_chain(node: Node, graph: Graph) -> Replacement | None:

@@ -136,7 +136,7 @@ class Labelled:
         return Labelled(self.tensor.reshape(dims), labels)
 
     def arranged(self, labels: Sequence[Hashable]) -> Traced:
-        """With these axes, of which it may lack some. Any others must have one element."""
+        """Orders the axes as `labels`, of which it may lack some. Others must have one element."""
         own = dict(zip(self.labels, self.tensor.shape, strict=True))
         order = [self.axis(label) for label in labels if label in own]
         order += [axis for axis in range(len(self.labels)) if axis not in order]

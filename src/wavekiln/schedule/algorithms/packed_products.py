@@ -58,18 +58,18 @@ def _width(codes: Array) -> tuple[int, int]:
 class _Blocks:
     """How the longest summed axis of the weights runs through blocks of the stored codes."""
 
-    axis: int  # of the weights
-    stored_axis: int  # of the codes, along which their parameters stay the same
+    axis: int  # The sum runs along this axis of the weights.
+    stored_axis: int  # Along this axis of the codes, their parameters stay the same.
     count: int
     length: int
-    dims: tuple[int, ...]  # of the weights, whose elements lie among the codes as follows
+    dims: tuple[int, ...]  # The weights have these dims, and lie among the codes as follows.
     strides: tuple[int, ...]
     offset: int
 
     @staticmethod
     def of(layer: WeightProduct, weights: Quantised) -> _Blocks | None:
         stored = Pattern.dense(weights.codes.shape)
-        view: Any = stored  # its entries are integers
+        view: Any = stored  # Its entries are integers.
         for step in weights.steps:
             view = view and (step.view(view) if isinstance(step, View) else None)
         if view is None or min(view.strides) < 0:
@@ -89,14 +89,14 @@ class _Blocks:
             view.offset % period + sum((view.dims[n] - 1) * view.strides[n] for n in others)
             >= stride
         ):
-            return None  # the other axes lead into the middle of a block
+            return None  # The other axes lead into the middle of a block.
         length = min(terms, period // stride)
         if length < SHORTEST_BLOCK:
             return None
         return _Blocks(axis, own, -(-terms // length), length, view.dims, view.strides, view.offset)
 
     def codes(self, stored: Array) -> Array:
-        """With an axis that counts the blocks in place of the summed one, and theirs last."""
+        """Puts an axis of blocks in place of the summed one, and the axis within a block last."""
         stride = self.strides[self.axis]
         dims = (*self.dims[: self.axis], self.count, *self.dims[self.axis + 1 :], self.length)
         strides = [*self.strides, stride]
@@ -127,7 +127,7 @@ class _PackedProduct:
 
     def result(self, new: Counterpart) -> Traced:
         layer, blocks, places = self.layer, self.blocks, 8 // self.bits
-        run = -(-blocks.length // places)  # bytes in a block
+        run = -(-blocks.length // places)  # A block has so many bytes.
         label, inner = layer.weight_labels[blocks.axis], max(layer.extents) + 1
         axis, data = layer.data_labels.index(label), new(layer.data)
         before, after = data.shape[:axis], data.shape[axis + 1 :]

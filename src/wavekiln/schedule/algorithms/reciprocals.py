@@ -11,7 +11,7 @@ from wavekiln.schedule.algorithms.matching import Replacement
 
 APPROXIMATED = {"exp", "tanh", "sigmoid", "erf"}
 CONTINUOUS = {"add", "sub", "mul", "neg", "abs", "max", "min"}
-FARTHEST = 8  # nodes to follow
+FARTHEST = 8  # The search follows at most so many nodes.
 
 
 def match_division(node: Node, graph: Graph) -> Replacement | None:

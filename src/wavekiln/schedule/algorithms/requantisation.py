@@ -15,7 +15,7 @@ from wavekiln.schedule.algorithms.matching import Counterpart, Replacement, is_p
 
 
 def match_requantisation(node: Node, graph: Graph) -> Replacement | None:
-    """On the last step of `saturate(x / scale)` before its cast."""
+    """Matches the last step of `saturate(x / scale)` before its cast."""
     high = _with_number(node.outputs[0], "min") if len(node.outputs) == 1 else None
     low = high and _with_number(high[0], "max")
     if not high or not low:
@@ -34,7 +34,7 @@ def match_requantisation(node: Node, graph: Graph) -> Replacement | None:
 
     def is_covered(step: Node) -> bool:
         floor, ceiling = (_with_number(step.outputs[0], name) for name in ("max", "min"))
-        with np.errstate(over="ignore"):  # the largest float stands for no bound
+        with np.errstate(over="ignore"):  # The largest float stands for no bound.
             if floor:
                 return bool(np.rint(floor[1] * factor) + zero <= low[1])
             return bool(ceiling and np.rint(ceiling[1] * factor) + zero >= high[1])
@@ -54,7 +54,7 @@ def match_requantisation(node: Node, graph: Graph) -> Replacement | None:
 
 
 def _static_operand(value: Value, *functions: str) -> Value | None:
-    """Of an elementwise function whose other operand, the first, has the result's shape."""
+    """Finds an elementwise function's static operand, if the first has the result's shape."""
     if value.dtype != np.float32 or value.primitive not in [*map(Elementwise, functions)]:
         return None
     first, second = value.node.inputs

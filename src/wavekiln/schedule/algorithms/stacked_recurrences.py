@@ -28,7 +28,7 @@ STEP_PRODUCT, SEQUENCE_PRODUCT = (
     Contract((0, 1, 2), (3, 2), (0, 1, 3)),
 )
 FEWEST_STEPS = 4  # A pair takes one step more than a layer.
-WAITING_SHARE = 0.75  # of a step's latency, which more multiply-adds can fill
+WAITING_SHARE = 0.75  # More multiply-adds can fill this share of a step's latency.
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class _Recurrence:
 
     node: Node
     loop: Scan
-    gating: Sequence[Node]  # all that follows the sum
+    gating: Sequence[Node]  # These nodes follow the sum.
 
     @staticmethod
     def of(node: Node) -> "_Recurrence | None":
@@ -103,7 +103,7 @@ def _keeps_units_apart(node: Node, hidden: Value) -> bool:
 class _Pair:
     lower: _Recurrence
     upper: _Recurrence
-    weights: Value  # from the lower layer's hidden state to the upper one's sum
+    weights: Value  # These lead from the lower layer's hidden state to the upper one's sum.
     bias: Value | None
 
     def joined(self, new: Counterpart) -> dict[Value, Traced]:
@@ -137,7 +137,7 @@ class _Pair:
         return results
 
     def _side_by_side(self, first: Traced, second: Traced) -> Traced:
-        """Along the last axis, gate by gate."""
+        """Joins the two along their last axis, gate by gate."""
         shape = (*first.shape[:-1], first.shape[-1] // self.lower.units, self.lower.units)
         return merge_axes(
             concatenate([first.reshape(shape), second.reshape(shape)], -1), len(shape) - 2

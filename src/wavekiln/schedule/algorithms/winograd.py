@@ -34,7 +34,7 @@ from wavekiln.symbolic import Dim, ceil_divide
 
 # The last point is always infinity. Rounding errors grow with the points and multiply over axes.
 POINTS = (0, 1, -1, 0.5, -2, 2, -0.5)
-MOST_POINTS = {1: 8, 2: 6}  # by the number of transformed axes
+MOST_POINTS = {1: 8, 2: 6}  # The key is the number of transformed axes.
 WORTHWHILE = 0.8
 
 # F(2,3) takes data d to d0 - d2, d1 + d2, d2 - d1 and d3 - d1. Output i sums products i to i + 2.
@@ -45,7 +45,7 @@ PAIR_TO_OUTPUTS = ((1, 1, 1), (1, -1, 1))
 
 @dataclass(frozen=True)
 class _Axis(Slide):
-    outputs: int = 1  # per tile; 1 leaves the axis as it is
+    outputs: int = 1  # A tile has so many; 1 leaves the axis as it is.
 
     @property
     def points(self) -> int:
@@ -58,7 +58,7 @@ class _Axis(Slide):
 
     @property
     def tiles(self) -> Dim:
-        """In each of the `dilation` interleaved signals."""
+        """Counts the tiles in each of the `dilation` interleaved signals."""
         return ceil_divide(self.window.count, self.outputs * self.window.dilation)
 
     @property
@@ -95,7 +95,7 @@ def _is_accurate(axes: Sequence[_Axis]) -> bool:
 
 
 def _cost(layer: WeightProduct, axes: Sequence[_Axis], machine: Machine) -> float:
-    """In multiply-adds."""
+    """Estimates the layer's cost in multiply-adds."""
     sizes = {label: max(typical(dim), 1) for label, dim in layer.extents.items()}
     taps = math.prod(axis.window.taps for axis in axes)
     inputs: float = math.prod(sizes[label] for label in layer.data_labels) / taps
@@ -125,7 +125,7 @@ def _convolved(
         needed = axis.covered + axis.window.span - 1
         signal = pad_axis(signal, axis.window.axis, 0, needed - signal.shape[axis.window.axis])
     data = Labelled(signal, layer.data_labels[: signal.ndim])
-    to_points: dict[int, Array] = {}  # by the label of the taps
+    to_points: dict[int, Array] = {}  # The key is the label of the taps.
     labels: list[Hashable] = list(layer.result_labels)
     for axis in transformed:
         window, point, phase = axis.window, ("point", axis.tap), ("phase", axis.tap)
@@ -174,9 +174,9 @@ def _transformed(x: Labelled, tap: int, point: Hashable, matrix: Array) -> Label
 def _transformed_weights(
     weights: Traced, layer: WeightProduct, to_points: Mapping[int, Array]
 ) -> Labelled:
-    """Along all axes in one step, so that nothing larger than the result is made."""
+    """Transforms all axes in one step, so that nothing larger than the result is made."""
     matrix = functools.reduce(np.multiply.outer, to_points.values())
-    points = {tap: ~tap for tap in to_points}  # labels that are not in use
+    points = {tap: ~tap for tap in to_points}  # These labels are not in use.
     kept = [label for label in layer.weight_labels if label not in points]
     numbers = {label: n for n, label in enumerate([*points.values(), *layer.weight_labels])}
     pairs = [label for tap, point in points.items() for label in (point, tap)]
@@ -187,7 +187,7 @@ def _transformed_weights(
 
 
 def _pair_points(x: Labelled, tap: int, point: Hashable) -> Labelled:
-    """Without a matrix, whose zeros would pass on a NaN."""
+    """Transforms by sums alone, since a matrix's zeros would pass on a NaN."""
     others = tuple(label for label in x.labels if label != tap)
     taps = x.arranged((tap, *others))
     rest = taps.shape[1:]
@@ -197,7 +197,7 @@ def _pair_points(x: Labelled, tap: int, point: Hashable) -> Labelled:
 
 
 def _matrices(outputs: int, taps: int) -> tuple[Array, Array, Array]:
-    """From the data to the points, from the taps to the points, and from there to the outputs."""
+    """These take the data to the points, the taps to the points, and the points to the outputs."""
     points = np.array(POINTS[: outputs + taps - 2])
     others = [np.delete(points, place) for place in range(len(points))]
 

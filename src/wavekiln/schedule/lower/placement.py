@@ -44,7 +44,7 @@ class _Placer:
         self.bound_at = {s.symbol: t for t, s in enumerate(timeline.steps) if isinstance(s, Bind)}
 
     def current(self, buffer: Buffer) -> Buffer:
-        """As the copies that were removed so far leave it."""
+        """Returns the buffer as the copies that were removed so far leave it."""
         is_mutable = buffer.is_mutable or buffer in self.mutable
         return replace(buffer.tied(self.ties.get(buffer, ())), is_mutable=is_mutable)
 

@@ -61,7 +61,7 @@ def _view(view: primitives.View, builder: StepBuilder, operands: list[Lazy]) -> 
     (tensor,) = operands
     for margin in view.margins(tensor.shape):
         builder.check(margin, f"the inputs' sizes do not suit its {type(view).__name__.lower()}")
-    if isinstance(view, primitives.Window | primitives.Broadcast):  # these repeat elements
+    if isinstance(view, primitives.Window | primitives.Broadcast):  # These repeat elements.
         tensor = builder.computed(tensor)
     if result := view_of(view, tensor, builder.ties):
         return result
@@ -97,7 +97,7 @@ def elementwise(
             for part, is_own in zip(formulas, is_private, strict=True)
             if isinstance(part, Reduction) and part.function == "add" and is_own
         ]
-        if len(sums) == 2:  # one after the other, so that they share their registers
+        if len(sums) == 2:  # One follows the other, so that they share their registers.
             formula = replace(sums[0], initial=_starting_from(sums[1], sums[0].initial))
         elif sums:
             formula = _starting_from(sums[0], formulas[formulas[0] is sums[0]])

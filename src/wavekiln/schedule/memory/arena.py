@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-CLOSE_ENOUGH = 1.01  # times the peak
+CLOSE_ENOUGH = 1.01  # An arena this many times the peak ends the search.
 MOST_ROUNDS = 60
-MOST_PLACEMENTS = 3000  # over the rounds after the first, which bounds the time that they take
+MOST_PLACEMENTS = 3000  # This bounds the time that all rounds after the first take.
 
 
 class Block(NamedTuple):
     size: int
     first: int
-    last: int  # it is still alive then
+    last: int  # The block is still alive then.
 
 
 def peak(blocks: Sequence[Block]) -> int:
@@ -84,7 +84,7 @@ class _Heap:
 
     def __init__(self) -> None:
         self.size = 0
-        self._gaps: list[tuple[int, int]] = []  # start and end, in order
+        self._gaps: list[tuple[int, int]] = []  # Each has a start and an end, and they are sorted.
 
     def take(self, size: int) -> int:
         fitting = [gap for gap in self._gaps if gap[1] - gap[0] >= size]

@@ -13,7 +13,7 @@ SWEEPS = 3
 @dataclass
 class _Link:
     other: int
-    costs: Sequence[Sequence[float]]  # by own label, then the other's
+    costs: Sequence[Sequence[float]]  # The indices are its own label and then the other's.
     incoming: list[float]
     outgoing: list[float]
 
@@ -58,7 +58,7 @@ def _relabel_star(
     centre: int, labels: list[int], costs: Sequence[Sequence[float]], links: list[list[_Link]]
 ) -> None:
     """Gives a variable and its neighbours their best labels, while all others keep theirs."""
-    choices = []  # for each neighbour, its costs by the centre's label and then its own
+    choices = []  # Each neighbour's costs are indexed by the centre's label and then its own.
     for link in links[centre]:
         far = (x for x in links[link.other] if x.other != centre)
         own = _total(costs[link.other], *([row[labels[x.other]] for row in x.costs] for x in far))

@@ -69,7 +69,7 @@ def choose_innermost_axes(program: Program, machine: Machine) -> Program:
                 access = every[demand.site]
                 buffer = access.buffer
                 if buffer is None or (buffer.role is Role.WEIGHT and not buffer.is_arranged):
-                    continue  # weights are packed to suit the kernel
+                    continue  # Weights are packed to suit the kernel.
                 choices = buffer.runs()[::-1]
                 penalties = [
                     runs * min(penalty(access, run, demand, option.tiling, machine), PROHIBITIVE)
@@ -129,7 +129,7 @@ def _laid_out(buffer: Buffer, machine: Machine) -> tuple[Buffer, dict[Symbol, Di
             if axis == time:
                 time_stride, pitch = cast(int, stride), cast(int, extent)
             extents.append(extent)
-    if buffer.history and not pitch:  # one frame in all, so time has no stride of its own
+    if buffer.history and not pitch:  # With one frame in all, time has no stride of its own.
         time_stride, pitch = cast(int, product(extents)), 1
     if overhang != 0:
         extents = [product(extents) + overhang]
@@ -143,9 +143,9 @@ def _shared_margin(buffer: Buffer, axis: int) -> int:
 
 
 def _pitch(frames: Dim, frame_bytes: int, is_aligned: bool, machine: Machine) -> Dim:
-    """At least `frames`, such that rows spread over the cache."""
+    """Lengthens a row of `frames`, so that rows spread over the cache."""
     line = ALIGNMENT // math.gcd(ALIGNMENT, frame_bytes)
-    if not isinstance(frames, int):  # an odd number of lines suits any length
+    if not isinstance(frames, int):  # An odd number of lines suits any length.
         return ceil_divide(frames, 2 * line) * 2 * line + line
     if is_aligned or frames >= LONG_ROW * line:
         frames += -frames % line

@@ -15,7 +15,7 @@ from wavekiln.symbolic import Shape, product
 
 __all__ = ["MemoryPlan", "Ring", "aligned", "plan_memory"]
 
-MOST_BYTES = 16 << 30  # of an instance, and of the weights
+MOST_BYTES = 16 << 30  # This limits an instance, and also the weights.
 
 
 @dataclass
@@ -25,14 +25,16 @@ class MemoryPlan:
     weights: dict[Buffer, int] = field(default_factory=dict)
     offsets: dict[Buffer, int] = field(default_factory=dict)
     rings: dict[Buffer, Ring] = field(default_factory=dict)
-    slots: dict[Buffer, int] = field(default_factory=dict)  # for sizes without a bound
-    sizes: dict[Buffer, int] = field(default_factory=dict)  # of all in `offsets` and `rings`
-    lifetimes: dict[Buffer, tuple[int, int]] = field(default_factory=dict)  # of those in the arena
+    slots: dict[Buffer, int] = field(default_factory=dict)  # Buffers without a bound share these.
+    # This covers all buffers in `offsets` and `rings`.
+    sizes: dict[Buffer, int] = field(default_factory=dict)
+    # Only the arena's buffers have one.
+    lifetimes: dict[Buffer, tuple[int, int]] = field(default_factory=dict)
     weight_bytes: int = 0
     carried_bytes: int = 0
     state_bytes: int = 0
     arena_bytes: int = 0
-    live_bytes: int = 0  # the most that the arena's tensors hold at once, without any padding
+    live_bytes: int = 0  # The arena's tensors hold at most this much at once, without any padding.
 
 
 def plan_memory(program: Program, is_tight: bool = False, pointer_bits: int = 64) -> MemoryPlan:
@@ -48,7 +50,7 @@ def plan_memory(program: Program, is_tight: bool = False, pointer_bits: int = 64
     for buffer in buffers[Role.WEIGHT]:
         plan.weights[buffer] = plan.weight_bytes
         plan.weight_bytes += sizes[buffer]
-    plan.weight_bytes += ALIGNMENT  # a partial vector is loaded whole
+    plan.weight_bytes += ALIGNMENT  # A partial vector is loaded whole.
     for buffer in filter(sizes.__contains__, buffers[Role.STATE]):
         plan.offsets[buffer], plan.sizes[buffer] = plan.carried_bytes, sizes[buffer]
         plan.carried_bytes += sizes[buffer]

@@ -21,19 +21,19 @@ from wavekiln.schedule.program.steps import Bind, Invoke
 from wavekiln.schedule.program.timeline import Timeline
 from wavekiln.symbolic import product
 
-LEAST_TRAVEL = 4  # blocks that a history slides over before it wraps
-READS_PER_MOVE = 4  # shifting a history is cheap if kernels read this much more than it moves
+LEAST_TRAVEL = 4  # A history slides over so many blocks before it wraps.
+READS_PER_MOVE = 4  # Shifting a history is cheap if kernels read this much more than it moves.
 
 
 @dataclass(frozen=True)
 class Ring:
     offset: int
     rows: int
-    pitch: int  # frames
+    pitch: int  # It is counted in frames.
     frame_bytes: int
-    travel: int  # frames; without any, the kept frames are shifted back after each call
-    size: int  # its share of the state, in bytes
-    first_cursor: int = 0  # bytes into the travel
+    travel: int  # It slides by so many frames; with none, it is shifted back after each call.
+    size: int  # It takes so many bytes of the state.
+    first_cursor: int = 0  # It starts so many bytes into its travel.
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class _History:
 
     @property
     def kept_bytes(self) -> int:
-        """From the first row's start to where the last row's new frames go."""
+        """Measures from the first row's start to where the last row's new frames go."""
         return ((self.rows - 1) * self.pitch + self.keep) * self.frame_bytes
 
     @property
@@ -150,7 +150,7 @@ def _chains(group: Sequence[_History], timeline: Timeline) -> list[list[_History
     """The fewest lists in each of which a call is done with one before it starts the next."""
     lifetimes = {history: timeline.lifetime(history.buffer) for history in group}
     chains: list[list[_History]] = []
-    ends: list[tuple[int, int]] = []  # each chain's last time, and its number
+    ends: list[tuple[int, int]] = []  # Each pair is a chain's last time and its number.
     for history in sorted(group, key=lifetimes.__getitem__):
         first, last = lifetimes[history]
         if ends and ends[0][0] < first:

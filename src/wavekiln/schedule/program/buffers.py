@@ -34,9 +34,9 @@ class Role(enum.Enum):
 
 @dataclass(frozen=True)
 class Layout:
-    extents: Shape  # their product is the number of elements, with the gaps
-    time_stride: int = 0  # of a history, in elements
-    pitch: int = 0  # frames from one of its rows to the next
+    extents: Shape  # Their product is the number of elements, with the gaps.
+    time_stride: int = 0  # A history's frames lie so many elements apart.
+    pitch: int = 0  # A history's rows lie so many frames apart.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,17 +46,18 @@ class Buffer:
     dtype: DType
     shape: Shape
     role: Role = Role.TEMPORARY
-    is_dense: bool = False  # row-major whatever the layout stage would prefer
-    is_mutable: bool = False  # some element is written again after it has been read
+    is_dense: bool = False  # If so, it is row-major whatever the layout stage would prefer.
+    is_mutable: bool = False  # Some element is written again after it has been read.
     weight: Value | None = None
-    is_arranged: bool = False  # a weight whose order is final, so tiles must suit it
+    is_arranged: bool = False  # If so, a weight's order is final, and tiles must suit it.
     history: History | None = None
-    ties: frozenset[int] = frozenset()  # axes that lie just outside the next one
+    ties: frozenset[int] = frozenset()  # Each of these axes lies just outside the next one.
     # An axis, and how many places at each of its ends hold one constant. Rows can share those.
     margin: tuple[int, int] | None = None
-    innermost: tuple[int, ...] = ()  # the run that is contiguous, once that is chosen
-    layout: Layout | None = None  # once its accesses have real strides, unless it is dense
-    stride_symbols: Mapping[int, Symbol] = field(default_factory=dict)  # new ones, if left empty
+    innermost: tuple[int, ...] = ()  # This run of axes is contiguous, once one is chosen.
+    layout: Layout | None = None  # It comes with real strides; a dense buffer needs none.
+    # If this is left empty, the buffer gets new symbols.
+    stride_symbols: Mapping[int, Symbol] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not (self.is_dense or self.stride_symbols):
@@ -125,7 +126,7 @@ class Reshaper:
         involved = [axis for axis, s in buffer.stride_symbols.items() if s in mentioned]
         axes = [a for a in buffer.stride_symbols if involved and involved[0] <= a <= involved[-1]]
         if len(axes) < 2 or (buffer.history and buffer.history.axis in axes[1:]):
-            return False  # a history's rows are longer than its time axis
+            return False  # A history's rows are longer than its time axis.
         tied: dict[Symbol, Dim] = {}
         stride: Dim = buffer.stride_symbols[axes[-1]].dim
         for axis, following in zip(axes[-2::-1], axes[:0:-1], strict=True):

@@ -17,7 +17,7 @@ from wavekiln.tensor import Pattern
 BOOL, FLOAT32, INT64 = np.dtype(bool), np.dtype(np.float32), np.dtype(np.int64)
 FLOAT16, FLOAT64, INT32 = np.dtype(np.float16), np.dtype(np.float64), np.dtype(np.int32)
 BYTES = (np.dtype(np.int8), np.dtype(np.uint8))
-LANE_INTEGERS = (*BYTES, INT32)  # each takes 32 bits of a vector
+LANE_INTEGERS = (*BYTES, INT32)  # Each takes 32 bits of a vector.
 
 COSTLY_FUNCTIONS = {"div", "sqrt", "exp", "log", "tanh", "sigmoid", "erf", "sin", "cos", "expm1",
                     "log1p", "softplus", "pow", "tan", "asin", "acos", "atan", "atan2", "fmod",
@@ -61,7 +61,7 @@ class _Tree:
 
 @dataclass(frozen=True)
 class Literal(_Tree):
-    text: str  # as text, so that NaN equals itself and -0.0 differs from 0.0
+    text: str  # As text, NaN equals itself and -0.0 differs from 0.0.
     dtype: DType
 
     @staticmethod
@@ -93,7 +93,7 @@ class Access(_Tree):
     buffer: Buffer | None
     pattern: Pattern
     lookups: tuple[Lookup, ...] = ()
-    tile_strides: Shape | None = None  # within one register tile, for packed weights
+    tile_strides: Shape | None = None  # Packed weights have these within one register tile.
 
     def __hash__(self) -> int:
         return self.digest
@@ -130,14 +130,14 @@ class Access(_Tree):
         return replace(self, pattern=pattern)
 
     def substitute(self, bindings: Bindings) -> Access:
-        """In its own pattern and lookups, not within their indices."""
+        """Substitutes in its own pattern and lookups, but not within their indices."""
         lookups = tuple(lookup.substitute(bindings) for lookup in self.lookups)
         return replace(self, pattern=self.pattern.substitute(bindings), lookups=lookups)
 
 
 @dataclass(frozen=True)
 class Apply(_Tree):
-    function: str  # of the elementwise primitive, or "cast"
+    function: str  # This names an elementwise primitive's function, or is "cast".
     operands: tuple[Formula, ...]
     dtype: DType
 
@@ -153,7 +153,8 @@ class Apply(_Tree):
 class Product(Apply):
     """The term of a sum that multiplies two tensors, whose elements may be widened first."""
 
-    weights_place: int | None = field(default=None, compare=False)  # among the operands
+    # The weights are the operand with this index.
+    weights_place: int | None = field(default=None, compare=False)
 
     def __hash__(self) -> int:
         return self.digest
@@ -203,8 +204,9 @@ class Reduction(_Tree):
     extents: Shape
     body: Formula
     initial: Formula
-    rank: int  # of the kernel; the reduced axes follow
-    span: tuple[Formula, ...] = ()  # the first and end index of the first, where rows differ
+    rank: int  # The kernel has so many axes, and the reduced ones follow.
+    # Where rows differ, these are the first reduced axis's start and end.
+    span: tuple[Formula, ...] = ()
 
     def __hash__(self) -> int:
         return self.digest
@@ -272,7 +274,7 @@ def has_reduction(formula: Formula) -> bool:
 
 
 def transform(formula: Formula, change: Callable[[Formula], Formula]) -> Formula:
-    """Rebuilt from the leaves up."""
+    """Rebuilds the formula from the leaves up."""
     match formula:
         case Access(lookups=lookups) if lookups:
             lookups = tuple(replace(x, index=transform(x.index, change)) for x in lookups)
@@ -325,10 +327,10 @@ def is_vector_step(formula: Formula) -> bool:
 
 
 def is_vectorizable(formula: Formula, axis: int | None = None) -> bool:
-    """Along `axis`, or along any. What does not change along the axis may stay scalar."""
+    """Whether vectors can run along `axis`, or any axis. What is constant there may be scalar."""
     if axis is not None and axis not in formula.axes:
         return True
-    if isinstance(formula, Access):  # all lanes share one looked-up address
+    if isinstance(formula, Access):  # All lanes share one looked-up address.
         is_shared = all(axis is not None and axis not in x.axes for x in formula.children)
         return is_vector_step(formula) and is_shared
     return is_vector_step(formula) and all(is_vectorizable(x, axis) for x in formula.children)

@@ -45,7 +45,7 @@ class Kernel:
         return replace(self, store=cast(Access, change(self.store)), value=change(self.value))
 
     def respaced(self, view: Callable[[Pattern], Pattern]) -> Kernel:
-        """With its loops seen through `view`."""
+        """Applies `view` to the output axes of every access."""
         ranks = (len(self.dims), view(self.store.pattern).rank)
         return self.map(lambda x: map_space(x, *ranks, lambda access: view(access.pattern)))
 
@@ -99,8 +99,8 @@ class Loop:
     first: Dim
     count: Dim
     body: tuple[Step, ...]
-    condition: Access | None = None  # read before each pass; `index` keeps its last value
-    is_independent: bool = False  # no pass reads what another wrote
+    condition: Access | None = None  # It is read before each pass; `index` keeps its last value.
+    is_independent: bool = False  # No pass reads what another wrote.
 
 
 @dataclass(frozen=True)
@@ -142,9 +142,10 @@ class Finding:
 
     origins: tuple[str, ...]
     block: tuple[int, int]
-    density: float  # the share of blocks that are not zero
+    density: float  # This share of the blocks is not zero.
     is_used: bool
-    mask: Array = field(compare=False, repr=False)  # the blocks that are not zero, by rows
+    # This marks the blocks that are not zero, by rows.
+    mask: Array = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from wavekiln.schedule.matrix_unit import MatrixFormat, MatrixUnit
 from wavekiln.symbolic import Dim, ceil_divide, dim_max
 
-QUAD = 4  # bytes that one lane multiplies in a step
+QUAD = 4  # One lane multiplies so many bytes in a step.
 
 
 class MatrixJob(enum.Enum):
@@ -31,23 +31,23 @@ class Tiling:
     """How a kernel's loops are cut into register tiles of `rows` by `vectors` vectors."""
 
     lanes: int = 1
-    vector_axis: int | None = None  # past the kernel's rank, it is a reduced axis
+    vector_axis: int | None = None  # Past the kernel's rank, it is a reduced axis.
     vectors: int = 1
     row_axis: int | None = None
     rows: int = 1
     overlapped_rest: int = 0  # So many last rows take a whole tile, which makes some others again.
-    chains: int = 1  # partial sums per element, to hide the latency of each step
-    unrolled: int = 0  # a last reduced axis that is at most this long is written out
-    quad_axis: int | None = None  # a reduced axis whose bytes are multiplied four at a time
+    chains: int = 1  # An element has so many partial sums, to hide the latency of each step.
+    unrolled: int = 0  # A last reduced axis that is at most this long is written out.
+    quad_axis: int | None = None  # Along this reduced axis, four bytes multiply at once.
     scalar_dot_bytes: int = 0  # If any, so many replace a quad, and each lane sums in a scalar.
-    is_transposing: bool = False  # a square tile loads along its rows, and shuffles
-    is_symmetric: bool = False  # no weight among those bytes is -128
-    slide: int = 0  # taps from one row's window to the next, if rows share their loads
-    block_axis: int | None = None  # all vectors pass over one block of it while that is cached
+    is_transposing: bool = False  # A square tile loads along its rows, and shuffles.
+    is_symmetric: bool = False  # No weight of a product of bytes is -128.
+    slide: int = 0  # If rows share their loads, their windows lie so many taps apart.
+    block_axis: int | None = None  # All vectors pass over one block of it while that is cached.
     block: int = 0
-    prefetch: int = 0  # bytes of the next vectors' weights to ask for in each step of a sum
-    stretch: int = 0  # steps after which a long sum carries its partial sums over to a total
-    is_general: bool = False  # the code takes any lengths, so that layers can share it
+    prefetch: int = 0  # Each step of a sum asks for so many bytes of the next vectors' weights.
+    stretch: int = 0  # After so many steps, a long sum moves its partial sums to a total.
+    is_general: bool = False  # The code takes any lengths, so that layers can share it.
     matrix: MatrixTiling | None = None
 
     def block_length(self, length: Dim) -> Dim:

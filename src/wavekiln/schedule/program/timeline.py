@@ -25,8 +25,9 @@ class Timeline:
     def __init__(self, steps: Sequence[Step]) -> None:
         self.steps: list[Step] = []
         self.touches: dict[Buffer, list[Touch]] = defaultdict(list)
-        self._ends: list[int] = []  # the last time inside each step
-        self._paths: list[tuple[int, ...]] = []  # the loops and choices around each, then itself
+        self._ends: list[int] = []  # Each step ends at this time.
+        # A path lists the loops and choices around a step, and then the step.
+        self._paths: list[tuple[int, ...]] = []
         self._tasks: list[Tasks] = []
         self._blocks: dict[int, range] = {}
         self._add_block(steps, (), ())

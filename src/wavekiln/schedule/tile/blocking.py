@@ -83,5 +83,5 @@ def _footprint(access: Access, fixed: Sequence[int]) -> int:
     count, reach = 1, 1
     for stride, length in moves:
         reach += stride * (length - 1)
-        count = min(count * length, reach)  # windows overlap
+        count = min(count * length, reach)  # Windows may overlap.
     return count * access.dtype.itemsize

@@ -31,16 +31,16 @@ from wavekiln.tensor import Pattern
 
 MOST_KERNELS = 8
 NARROW_STRIPS = (1, 2, 3, 4, 6, 8, 12, 24)
-WIDE_STRIPS = (3, 6, 12, 24, 48)  # in cache lines of float32
+WIDE_STRIPS = (3, 6, 12, 24, 48)  # These are counted in cache lines of float32.
 MOST_DOUBLINGS = 8  # Past this, the working set comes from main memory whatever its size.
-WORTHWHILE = 0.02  # of the chain's cycles
+WORTHWHILE = 0.02  # A cut must save this share of the chain's cycles.
 
 
 @dataclass(frozen=True)
 class Chain:
-    kernels: tuple[tuple[Kernel, int], ...]  # each with the axis to cut
-    bystanders: tuple[Step, ...]  # steps in between that can go first
-    private: Mapping[Buffer, int]  # what nothing else touches, with the axis to cut
+    kernels: tuple[tuple[Kernel, int], ...]  # Each comes with the axis to cut.
+    bystanders: tuple[Step, ...]  # These steps lie in between, and can go first.
+    private: Mapping[Buffer, int]  # Nothing else touches these; each has an axis to cut.
 
     @property
     def length(self) -> Dim:
@@ -63,7 +63,7 @@ class Chain:
 def chains(
     steps: Sequence[Step], axis: int, touches: Mapping[Buffer, int], is_unbounded: bool = False
 ) -> Iterator[Chain]:
-    """Ever longer ones, in which a strip of each kernel needs just that strip of the others.
+    """Yields ever longer chains, in which a kernel's strip needs just that strip of the others.
 
     One that `is_unbounded` also takes in what its later kernels need, such as their masks.
     """
@@ -109,7 +109,8 @@ def memory_cycles(chain: Chain, strip: int, machine: Machine) -> float:
     handed = sum(map(buffer_bytes, [*chain.private, *(x for x in reads if x in made)]))
     reread = sum(map(buffer_bytes, {x.buffer for x, axis in chain.touches() if axis not in x.axes}))
     working = 2 * max(map(buffer_bytes, chain.private)) / count + reread
-    if strip == 1 and reread < handed / 100:  # a batch axis: the next cut does the rest
+    # This is a batch axis, and the next cut does the rest.
+    if strip == 1 and reread < handed / 100:
         working = min(working, machine.usable_second_cache)
     doublings = math.log2(1 + working) - math.log2(machine.second_cache / 2)
     slowdown = machine.cycles_per_doubling * min(max(doublings, 0), MOST_DOUBLINGS)
@@ -123,7 +124,7 @@ def total_cycles(steps: Iterable[Step], machine: Machine) -> float:
 
 
 def unbounded_axis(kernel: Kernel) -> int | None:
-    """Of a kernel that reads no weights, fills a whole buffer, and has just one such axis."""
+    """Finds the only axis without a bound, if the kernel reads no weights and fills a buffer."""
     extents = [x for part in reductions(kernel.value) for x in part.extents]
     axes = [a for a, dim in enumerate((*kernel.dims, *extents)) if largest(dim) is None]
     if len(axes) != 1 or axes[0] >= len(kernel.dims):

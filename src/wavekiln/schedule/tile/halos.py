@@ -29,7 +29,7 @@ from wavekiln.schedule.tile.chains import (
 from wavekiln.symbolic import Dim, Symbol, clamp, substitute, with_dim
 from wavekiln.tensor import Pattern
 
-MOST_OVERLAP = 1 / 3  # of the rows that a strip makes
+MOST_OVERLAP = 1 / 3  # At most this share of a strip's rows is made twice.
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class _Windows:
     """How a kernel's axis moves over one axis of a buffer."""
 
     buffer: Buffer
-    axis: int  # of the buffer
+    axis: int  # The windows slide along this axis of the buffer.
     step: int
     reach: int  # The first position reads rows up to this one.
 
@@ -107,7 +107,7 @@ def _windows(reads: Sequence[Access], axis: int) -> _Windows | None:
 def _options(
     writers: Sequence[Kernel], windows: _Windows, found: Sequence[Chain], machine: Machine
 ) -> Iterator[tuple[float, int, Loop]]:
-    """For each length of strip, the cycles that it gains, its count of steps and its loop."""
+    """Yields, for each length of strip, the cycles gained, the steps replaced and the loop."""
     axes = [_axis_along(x, windows) for x in writers]
     found = [x for x in found if not x.bystanders]
     if not found or None in axes:

@@ -54,12 +54,12 @@ from wavekiln.symbolic import (
 )
 from wavekiln.tensor import Pattern
 
-PANEL_SHARE = 1 / 3  # of the usable second cache, for a panel's tiles and its results
+PANEL_SHARE = 1 / 3  # A panel's tiles and results take this share of the usable second cache.
 LEAST_PANEL_BLOCKS = 4  # Each panel reads all the weights again.
 # Each layer may magnify the errors of those before it, so a product that so many others follow
 # keeps all of float32's bits.
 MOST_FOLLOWERS = 48
-STRETCH = 128  # steps, after which a long sum carries over to a total
+STRETCH = 128  # After so many steps, a long sum carries over to a total.
 
 
 def use_matrix_unit(program: Program, machine: Machine, settings: Settings) -> Program:
@@ -85,7 +85,8 @@ def use_matrix_unit(program: Program, machine: Machine, settings: Settings) -> P
 def _far_from_the_outputs(program: Program, machine: Machine) -> set[int]:
     """The ids of kernels whose errors pass through many more products, or round a recurrence."""
     found = set[int]()
-    followers = defaultdict[Buffer | None, int](int)  # products on the longest path from there on
+    # This counts the products on the longest path from each buffer.
+    followers = defaultdict[Buffer | None, int](int)
     for step in reversed(list(all_steps(program.steps))):
         if isinstance(step, Loop) and not step.is_independent:
             found.update(map(id, all_steps(step.body)))
@@ -112,7 +113,7 @@ def faster_plan(kernel: Kernel, machine: Machine) -> MatrixPlan | None:
 
 
 def _in_tile_order(plan: MatrixPlan) -> MatrixPlan:
-    """With the axes in the order: shared ones, columns, rows, taps and the depth."""
+    """Orders the axes: shared ones, columns, rows, taps and the depth."""
     rank, end = len(plan.kernel.dims), plan.left.pattern.rank
 
     def place(axis: int) -> tuple[bool, bool, bool]:

@@ -27,7 +27,7 @@ from wavekiln.schedule.program.steps import (
 )
 from wavekiln.symbolic import Dim
 
-LEAST_PASSES = 4  # per thread, where they do not divide evenly
+LEAST_PASSES = 4  # Each thread needs so many passes, unless they divide evenly.
 
 
 def share_work(program: Program, machine: Machine, threads: int) -> Program:
@@ -83,7 +83,7 @@ def _divided(loop: Loop, scratch: Sequence[Buffer], threads: int) -> Parallel:
 
 
 def _split(kernel: Kernel, machine: Machine, threads: int) -> Step:
-    if kernel.store.lookups:  # where indices repeat, the last store must win
+    if kernel.store.lookups:  # Where indices repeat, the last store must win.
         return kernel
     whole = cycles(kernel, machine)
     count = min(threads, int(whole // machine.least_task_cycles))

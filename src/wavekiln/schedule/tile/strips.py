@@ -30,7 +30,7 @@ from wavekiln.schedule.tile.chains import (
 )
 from wavekiln.schedule.tile.halos import halo_cut
 
-FARTHEST = 24  # steps that a chain may span
+FARTHEST = 24  # A chain may span so many steps.
 LEAST_BYTES_PER_POSITION = 1024  # Below this, tensors are hardly larger than the signal itself.
 
 

@@ -158,10 +158,10 @@ def _has_symmetric_weights(kernel: Kernel) -> bool:
 
 
 def in_memory_order(kernel: Kernel) -> Kernel:
-    """Without dims of 1, largest stride first, and with neighbours merged where all can be."""
+    """Drops dims of 1, puts the largest stride first, and merges the neighbours that can be."""
     strides, rank = kernel.store.pattern.strides, len(kernel.dims)
     order = [axis for axis in range(rank) if kernel.dims[axis] != 1]
-    if not kernel.store.lookups:  # where indices repeat, the last store must win
+    if not kernel.store.lookups:  # Where indices repeat, the last store must win.
         order.sort(key=lambda axis: -abs(typical(strides[axis])))
     kernel = kernel.respaced(lambda pattern: pattern.permute(order))
     patterns = [access.pattern for access in (kernel.store, *kernel.reads())]
@@ -174,7 +174,7 @@ def _reduction_in_memory_order(part: Reduction) -> Reduction:
     is_weight = {x: x.buffer.role is Role.WEIGHT for x in accesses(part.body) if x.buffer}
     if not is_weight:
         return part
-    leader = min(is_weight, key=is_weight.__getitem__).pattern  # weights are packed to follow it
+    leader = min(is_weight, key=is_weight.__getitem__).pattern  # Weights are packed to follow it.
     # A list of blocks stays the outermost loop.
     kept, strides = list(range(part.rank + bool(part.span))), leader.strides
     axes = sorted(range(len(kept), len(strides)), key=lambda axis: -abs(typical(strides[axis])))

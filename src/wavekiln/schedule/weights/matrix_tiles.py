@@ -56,7 +56,7 @@ class TiledWeights:
 
 
 def _in_groups(tiles: Value, lanes: int, form: MatrixFormat) -> Value:
-    """From tiles that hold all the terms of one column, then those of the next."""
+    """Regroups tiles that hold all the terms of one column, then those of the next."""
     if tiles.dtype == FLOAT32:
         tiles = SplitFloats(form.pieces)(tiles)
     each = lanes * form.depth

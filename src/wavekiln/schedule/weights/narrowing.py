@@ -28,7 +28,7 @@ def has_half_matrices(graph: Graph) -> bool:
 
 
 def narrow_weights(program: Program, may_round: bool) -> Program:
-    """Unless it `may_round`, only the weights that the model itself stores in half precision."""
+    """Unless it `may_round`, it narrows only what the model itself stores in half precision."""
     halves: dict[Buffer, Buffer] = {}
     for step in all_steps(program.steps):
         for access in _matrices(step) if isinstance(step, Kernel) else ():

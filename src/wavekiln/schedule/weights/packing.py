@@ -66,11 +66,11 @@ class _Packer:
             strides[axis] = extent // width
         tile_strides = list(strides)
         for axis, extent in zip(inner, extents[len(axes) :], strict=True):
-            if axis != tiling.quad_axis:  # that one only ever moves by whole quads
+            if axis != tiling.quad_axis:  # That axis only ever moves by whole quads.
                 tile_strides[axis] = extent
         return Access(buffer, Pattern(access.pattern.dims, strides), (), tuple(tile_strides))
 
 
 def _own_elements(pattern: Pattern) -> Pattern:
-    """Without the axes along which it repeats."""
+    """Leaves out the axes along which the pattern repeats."""
     return pattern.permute([axis for axis, stride in enumerate(pattern.strides) if stride != 0])

@@ -30,13 +30,13 @@ from wavekiln.schedule.weights.packing import can_pack
 from wavekiln.symbolic import Dim, product
 from wavekiln.tensor import Pattern
 
-HEIGHTS = (2, 4, 8, 16, 32)  # outputs per block
-WIDTHS = (16, 8, 4, 2, 1)  # inputs per block
+HEIGHTS = (2, 4, 8, 16, 32)  # A block has so many outputs.
+WIDTHS = (16, 8, 4, 2, 1)  # A block has so many inputs.
 LEAST_WEIGHTS = 256
 MOST_DENSITY = 0.8
-WIDENING_WASTE = 1.05  # a wider block needs fewer lookups, which is worth a few more zeros
+WIDENING_WASTE = 1.05  # A wider block needs fewer lookups, which is worth a few more zeros.
 NEAR_TIE = 1.03
-WORTHWHILE = 0.9  # of the dense kernel's time
+WORTHWHILE = 0.9  # A sparse kernel may take this share of the dense one's time.
 
 
 def skip_zero_blocks(program: Program, machine: Machine) -> Program:
@@ -155,7 +155,7 @@ class _Blocks:
         self.width, self.mask = next(
             x for x in masks if x[1].mean() <= WIDENING_WASTE * is_used.mean()
         )
-        self.mask.flat[0] |= not self.mask.any()  # a list needs an entry
+        self.mask.flat[0] |= not self.mask.any()  # A list needs an entry.
         self.density = float(self.mask.mean())
 
     def _arranged(self, order: list[int]) -> Value:

@@ -30,7 +30,7 @@ class Filtering:
 
     signal: Traced
     taps: Traced
-    frames: Dim  # of the output
+    frames: Dim  # The output has so many frames.
     signal_labels: Sequence[Hashable]
     tap_labels: Sequence[Hashable]
     result_labels: Sequence[Hashable]
@@ -130,7 +130,7 @@ def _step_of_level(
 ) -> Traced:
     """The `width` frames from `now` on. States leave the front of `queue`, and join its end."""
     period, own = step // level.classes, _remainder(step, level.classes)
-    target = period + (level.classes > 1)  # the block of outputs that this step works on
+    target = period + (level.classes > 1)  # This step works on that block of outputs.
     products = []
     for segment, spectra in zip(level.segments, filters, strict=True):
         start = now + (target - period - segment.nearest) * level.block - own * level.width
@@ -156,7 +156,7 @@ def _step_of_level(
 
 
 def _remainder(number: Dim, divisor: int) -> Dim:
-    """As a symbol of its own, so that it is computed once."""
+    """Gives the remainder a symbol of its own, so that it is computed once."""
     return measure(from_dims([number % divisor]), 0, divisor - 1) if divisor > 1 else 0
 
 

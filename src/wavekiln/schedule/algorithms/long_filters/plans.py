@@ -62,12 +62,12 @@ class Workload:
     outputs: int
     filters: int
     uses: int
-    frames: int  # in one call
+    frames: int  # One call brings so many frames.
     is_stream: bool
 
 
 def cheapest_plan(work: Workload, machine: Machine, least_gain: float) -> Plan | None:
-    """None unless it is `least_gain` times as fast as the direct sum, and no call is slower."""
+    """The plan must be `least_gain` times as fast as the direct sum, and slow down no call."""
     costs = {plan: _cycles(plan, work, machine) for plan in possible_plans(work)}
     best = min(costs, key=costs.__getitem__, default=None)
     direct = _direct_cycles(work.taps, work, machine)
@@ -110,7 +110,7 @@ def _nested(width: int, rows: int, nearest: int, sizes: Sequence[int]) -> Plan:
 
 
 def _direct_cycles(taps: int, work: Workload, machine: Machine) -> float:
-    """For one frame. Windows straddle cache lines, which shows where few filters share a load."""
+    """Estimates one frame. Windows straddle cache lines, which shows if few filters share them."""
     loading = max(machine.window_load_cost * work.inputs / work.uses, 1) if machine.lanes > 1 else 1
     is_matrix = min(work.inputs, work.outputs) > 1 and work.uses >= machine.lanes * work.inputs
     speed = MATRIX_UNIT_GAIN if machine.matrix_unit and is_matrix else 1
@@ -118,14 +118,14 @@ def _direct_cycles(taps: int, work: Workload, machine: Machine) -> float:
 
 
 def _cycles(plan: Plan, work: Workload, machine: Machine) -> float:
-    """For one frame; in a stream, of its slowest call."""
+    """Estimates one frame, which in a stream belongs to the slowest call."""
     estimate = _stream_cycles if work.is_stream else _offline_cycles
     levels = sum(estimate(level, work, machine) for level in plan.levels)
     return _direct_cycles(plan.width + work.taps - plan.tail, work, machine) + levels
 
 
 def _transform_cycles(level: Level, machine: Machine) -> float:
-    """For one frame of one signal, with the passes over its spectrum."""
+    """Estimates one frame of one signal, with the passes over its spectrum."""
     is_split = level.classes > 1
     products = 4 * level.width + 2 * level.classes if is_split else 2 * level.width
     passes = 4 * machine.round_trip_cost * (1 + is_split)

@@ -57,7 +57,7 @@ def unfold(shares: Traced, level: Level, only: Dim | None = None) -> Traced:
 
 
 def filter_spectra(taps: Traced, level: Level, segment: Segment) -> Traced:
-    """From [..., taps] to [..., classes, partitions, 2, width]; both begin with the oldest lag."""
+    """Turns [..., taps] into [..., classes, partitions, 2, width], both oldest lag first."""
     block, lags = level.block, flip(taps, -1).astype(np.float64)
     own = lags[..., segment.nearest * block : segment.farthest * block]
     # Between two blocks, lags reach a block's length to either side of their distance.
