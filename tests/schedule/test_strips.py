@@ -14,7 +14,11 @@ from wavekiln.operators.convolution import conv
 from wavekiln.operators.normalization import softmax
 from wavekiln.operators.products import linear
 from wavekiln.schedule.machine import Processor
-from wavekiln.schedule.stages import schedule
+from wavekiln.schedule.program.tiles import Tiling
+from wavekiln.schedule.settings import Settings
+from wavekiln.schedule.stages import programs, schedule
+from wavekiln.schedule.tile.blocking import loop_order
+from wavekiln.schedule.tile.tiling import in_memory_order
 
 
 def attention(x):
@@ -106,3 +110,16 @@ def test_the_last_rows_of_an_open_length_overlap(monkeypatch):
     assert_right_on("avx2", monkeypatch, function, cases, shapes={"x": (None, 20)})
     plan = schedule(trace(function, noise(9, 20), open_axes=[0]), TARGETS["avx2"].machine)
     assert plan.program.steps[-1].tiling.overlapped_rest
+
+
+def test_sliding_windows_declare_no_prefetch_that_they_would_leave_unused():
+    def layer(x):
+        return conv(x.transpose([0, 2, 1]), weights(64, 16, 3)).transpose([0, 2, 1])
+
+    caches = Processor(first_cache=1024, second_cache=4096)
+    machine = replace(TARGETS["avx2"], processor=caches).machine
+    stages = dict(programs(trace(layer, noise(1, 200, 16)), machine, 0, Settings()))
+    kernel = in_memory_order(*stages["layout"].steps)
+    tiling = Tiling(8, vector_axis=1, row_axis=0, rows=4)
+    assert loop_order(kernel, tiling, machine)[1].prefetch
+    assert not loop_order(kernel, replace(tiling, slide=1), machine)[1].prefetch

@@ -51,11 +51,8 @@ def as_recurrence(loop: Loop, machine: Machine) -> Recurrence | None:
     body = forward_stores(body, lanes)
     carries = {x: n for x, n in promotable(body, lanes).items() if x.is_mutable}
     # Doubles are scalars, whose sums need few registers.
-    if (
-        not 0
-        < sum(carries.values())
-        <= (machine.carry_registers if is_single else machine.registers)
-    ):
+    registers = machine.carry_registers if is_single else machine.registers
+    if not 0 < sum(carries.values()) <= registers:
         return None
     before, body, after = keep_in_locals(body, carries, lanes)
     passes = For(step, size(first.dim), infix(step.value, "<", end.dim), 1, body)

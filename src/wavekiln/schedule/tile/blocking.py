@@ -61,7 +61,8 @@ def _prefetching(tiling: Tiling, panels: Sequence[Access], rows: float, machine:
     tiles = math.ceil(rows / tiling.rows)
     if len(panels) > 1 or not can_pack(panels[0]) or tiling.lanes == 1 or tiles < 2:
         return tiling
-    if _footprint(panels[0], []) <= machine.panel_room:
+    # A sum with sliding windows is written out whole, so it has no steps that could prefetch.
+    if tiling.slide or _footprint(panels[0], []) <= machine.panel_room:
         return tiling
     lane_bytes = panels[0].dtype.itemsize * tiling.width(tiling.quad_axis or -1)
     per_step = math.ceil(tiling.vectors * tiling.lanes * lane_bytes / tiles)
