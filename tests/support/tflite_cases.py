@@ -71,7 +71,12 @@ def arithmetic(g):
         other = {"ADD_N": a, "ATAN2": g.input(4, 50), "SQUARED_DIFFERENCE": b}.get(name)
         g.op(name, [a, np.array([-3], g.dtype) if other is None else other], grid=g.grid(gain=4))
     for name in supported(g, "DIV"):
-        g.op(name, [a, np.array([7], g.dtype)], "Div")
+        if g.grid():  # Its result is fine enough for LiteRT's shifts.
+            codes = np.int16([-90, -3, -1, 1, 2, 77])[:, None, None] + 128 * (g.dtype == "uint8")
+            divisors = g.stored(codes.astype(g.dtype), grid=(0.5, 128 * (g.dtype == "uint8")))
+            g.op(name, [a, divisors], "Div", grid=g.grid(gain=0.03))
+        else:
+            g.op(name, [a, np.array([7], g.dtype)], "Div")
     for name in supported(g, "MAXIMUM", "MINIMUM"):
         g.moved(name, [a, g.input(50, grid=g.grid_of(a))])
     for name in supported(g, "ABS", "NEG", "SIGN", "SIN", "COS", "CEIL", "FLOOR", "ROUND"):
@@ -101,7 +106,7 @@ def activations(g):
         g.op(name, [x])
     g.op("LEAKY_RELU", [x], "LeakyRelu", alpha=0.3)
     for name in supported(g, "PRELU"):
-        g.op(name, [x, g.input(100)])
+        g.op(name, [x, g.input(100, dtype="int8" if g.dtype == "int16" else None)])
     for name in supported(g, "EXP"):
         g.op(name, [x], grid=g.grid(gain=5))
     for name, approximate in itertools.product(supported(g, "GELU"), (False, True)):
@@ -117,12 +122,18 @@ def activations(g):
     if g.dtype == "int8":
         g.op("SOFTMAX", [x], "Softmax", "int16", (2**-16, -32768), beta=1.0)
     for name in supported(g, "LOG_SOFTMAX"):
-        g.op(name, [x])
+        grid = {"int8": (1 / 16, 127), "uint8": (1 / 16, 255)}.get(g.dtype)
+        for data in (x, g.input(200, 3, grid=g.grid(gain=5))):
+            g.op(name, [data], grid=grid)
     for name in supported(g, "L2_NORMALIZATION"):
         for data in (x, g.input(300, 1), g.input(99, 3)):
             g.op(name, [data], "L2Norm", grid=signed)
     if g.dtype == "int8":
-        g.op("RSQRT", [g.input(900, grid=(0.013, -128))])
+        positive = g.input(900, grid=(0.013, -128))
+    elif g.dtype == "int16":
+        positive = g.op("ABS", [x])
+    for name in ("SQRT", "RSQRT", "LOG") if g.dtype in ("int8", "int16") else ():
+        g.op(name, [positive])
 
 
 def conversions(g):

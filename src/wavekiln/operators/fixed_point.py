@@ -165,6 +165,25 @@ def one_over_one_plus(x: Traced, bits: int = 32) -> Traced:
     return saturated(_two_over_one_plus(x, bits) << 1, bits)
 
 
+def logarithm(x: Traced, whole_bits: int, result_bits: int) -> Traced:
+    """Of an `x` of at least one. The result has `result_bits` before its point."""
+    places, root, centre = 30 - result_bits, _fixed(0.5**0.5, 31), 0.5**0.25
+    # Whole and half powers of two bring it near the centre, where a Padé approximant holds.
+    top, zeros = normalized(x)
+    headroom, quarter = normalized(multiply(root, x))[1] - 1, 1 << (places - 2)
+    near = minimum(multiply(root, top >> 1) << 1, saturated(x << headroom, 32))
+    power = maximum(
+        ((whole_bits - zeros) << places) + quarter, ((whole_bits - headroom) << places) - quarter
+    )
+    middle, gap = (near + _fixed(centre, 31) + 1) >> 1, 2 * (near - _fixed(centre, 31))
+    square = multiply(gap, gap)
+    above = multiply(gap, near) + multiply(_fixed(11 / 240 / centre, 31), multiply(gap, square))
+    curve = _fixed(2 * centre - 1 / centre, 31) + gap + multiply(_fixed(0.05 / centre, 31), square)
+    below = multiply(middle, curve) + multiply(_fixed(0.25 / centre, 31), gap)
+    rest = multiply(shift_right(above, result_bits + 1), one_over_one_plus(below))
+    return saturated((multiply(_fixed(math.log(2), 31), power) + rest) << 1, 32)
+
+
 def logistic(x: Traced, whole_bits: int, bits: int) -> Traced:
     positive = one_over_one_plus(exp_of_negative(-abs(x), whole_bits, bits), bits)
     one = (1 << (bits - 1)) - 1

@@ -86,3 +86,31 @@ def test_quantising_rounds_as_c_does_beside_every_tie(tmp_path):
     g.op("QUANTIZE", [g.input(len(x))], dtype="int8", grid=(1, 3))
     path = g.save(tmp_path)
     assert_same(wk.compile(path).run({"x0": x}), litert(path)({"x0": x}))
+
+
+@pytest.mark.parametrize("zero", [0, -9])
+def test_an_svdf_with_a_memory_of_bytes(zero, tmp_path):
+    """LiteRT lacks this form, but has its twin in int16. No feature leaves a byte's range."""
+
+    def saved(dtype, zero):
+        g = Graph("int8")
+        x, features = g.input(2, 6), g.weights(8, 6)
+        taps = g.stored(g.noise((8, 3), "int8").astype(dtype), grid=(2**-7, 0))
+        memory = g.tensor((2, 24), dtype, (2**-4, zero), isVariable=True)
+        inputs = [x, features, taps, g.bias(4, memory, taps), memory]
+        g.op("SVDF", inputs, "SVDF", rank=2, fusedActivationFunction=cases.RELU)
+        (tmp_path / dtype).mkdir()
+        return g, g.save(tmp_path / dtype)
+
+    (g, narrow), (_, wide) = saved("int8", zero), saved("int16", 0)
+    push, oracle = interpreted(narrow), litert(wide)
+    for _ in range(5):
+        feeds = g.feeds()
+        assert_same(push(feeds), oracle(feeds))
+
+
+def test_a_tiny_quotient_is_zero_and_a_zero_divisor_is_one_step(tmp_path):
+    g = Graph("int8")
+    g.op("DIV", [g.input(4, grid=(1, 0)), g.input(4, grid=(1, 0))], "Div", grid=(2, 5))
+    feeds = {"x0": np.int8([1, -1, 0, 40]), "x1": np.int8([127, 100, -128, 0])}
+    assert_same(interpreted(g.save(tmp_path))(feeds), [np.int8([5, 5, 5, 25])])

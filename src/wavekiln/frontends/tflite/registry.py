@@ -27,6 +27,7 @@ from wavekiln.operators.traced import Traced
 
 REAL = ("float32",)
 BYTES = (*REAL, "int8", "uint8")
+SIGNED = (*REAL, "int8", "int16")
 QUANTIZED = (*REAL, *CODES)
 PLAIN = (*REAL, "int32", "int64")
 NUMBERS = (*QUANTIZED, "int32", "int64")

@@ -14,7 +14,7 @@ from wavekiln.frontends.tflite.codes import (
     coded,
     exponent_of,
 )
-from wavekiln.frontends.tflite.registry import BYTES, QUANTIZED, REAL, operator
+from wavekiln.frontends.tflite.registry import BYTES, QUANTIZED, REAL, SIGNED, operator
 from wavekiln.frontends.tflite.tables import look_up, tabulated
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.operators import activations, arithmetic
@@ -51,9 +51,12 @@ def leaky_relu(x: Tensor, *, alpha: float = 0, result: Grid) -> Traced:
     return coded(above - below if alpha < 0 else above + below, result)
 
 
-@operator("PRELU", BYTES)
+@operator("PRELU", QUANTIZED)
 def prelu(x: Tensor, slope: Tensor, *, result: Grid) -> Traced:
-    check_types(x, slope, result)
+    """With int16 data, the slopes are int8."""
+    check_types(x, result)
+    if slope.dtype != (np.int8 if x.dtype == np.int16 else x.dtype):
+        raise UnsupportedError(f"it mixes {x.dtype} with slopes of {slope.dtype}")
     if x.is_real:
         return activations.leaky_relu(x.data, slope.data)
     steps = x.centered()
@@ -100,7 +103,7 @@ def _smooth(
     return compute
 
 
-operator("EXP", (*REAL, "int8"))(_smooth(arithmetic.exp, _exp))
+operator("EXP", SIGNED)(_smooth(arithmetic.exp, _exp))
 operator("ELU", (*REAL, "int8"))(_smooth(activations.elu, lambda x: math.expm1(x) if x < 0 else x))
 
 
@@ -147,7 +150,7 @@ def tanh(x: Tensor, *, result: Grid) -> Traced:
     return ((where(is_negative, 2**23 - 1 - y, y - 2**23) + 2**7) >> 8).astype(np.int16)
 
 
-@operator("GELU", BYTES)
+@operator("GELU", QUANTIZED)
 def gelu(x: Tensor, *, approximate: bool = False, result: Grid) -> Traced:
     def known(point: float) -> float:
         v = np.float32(point)

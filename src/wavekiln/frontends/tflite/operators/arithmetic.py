@@ -1,6 +1,7 @@
 """Arithmetic, comparisons and logic, element by element."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -10,16 +11,20 @@ from wavekiln.frontends.tflite.codes import (
     activated,
     check_symmetric,
     check_types,
+    clamped,
     coded,
     exponent_of,
     recoded,
 )
-from wavekiln.frontends.tflite.registry import NUMBERS, PLAIN, QUANTIZED, REAL, operator
-from wavekiln.frontends.tflite.tables import folded, look_up
+from wavekiln.frontends.tflite.registry import NUMBERS, PLAIN, QUANTIZED, REAL, SIGNED, operator
+from wavekiln.frontends.tflite.tables import folded, look_up, tabulated
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.operators import arithmetic
 from wavekiln.operators.fixed_point import (
     inverse_root,
+    multiply,
+    normalized,
+    one_over_one_plus,
     scale_by,
     scale_by_traced,
     shift_right,
@@ -82,10 +87,25 @@ def mul(a: Tensor, b: Tensor, *, fused_activation_function: int = 0, result: Gri
     return recoded(a.centered() * b.centered(), factor, result, fused_activation_function)
 
 
-@operator("DIV", (*REAL, "int32"))
-def div(a: Tensor, b: Tensor, *, fused_activation_function: int = 0) -> Traced:
-    check_types(a, b)
-    return activated(elementwise("div", a.data, b.data), fused_activation_function)
+@operator("DIV", (*QUANTIZED, "int32"))
+def div(a: Tensor, b: Tensor, *, fused_activation_function: int = 0, result: Grid) -> Traced:
+    """A quantised divisor of zero counts as one step; LiteRT stops. A quotient below half a step
+    is zero, also where LiteRT shifts by more than 31 bits and gives any code.
+    """
+    check_types(a, b, result)
+    if not result.is_coded:
+        return activated(elementwise("div", a.data, b.data), fused_activation_function)
+    check_symmetric(a, b, result)
+    dividend, divisor = a.centered(np.int64), b.centered(np.int64)
+    dividend = arithmetic.where(divisor < 0, -dividend, dividend)
+    top, zeros = normalized(arithmetic.maximum(abs(divisor), 1))
+    # The dividend fills all bits but the sign's, and the reciprocal lies between a half and one.
+    headroom = normalized(2 * (dividend ^ (dividend >> 63)) + 1)[1]
+    quotient = multiply(one_over_one_plus(top - 2**31), dividend << headroom)
+    fraction, exponent = map(int, split_factor(a.scale / (b.scale * result.scale)))
+    shift = arithmetic.maximum(exponent - 31 + zeros - headroom, -62)
+    steps = scale_by_traced(quotient, constant(fraction, np.int64), arithmetic.minimum(shift, 0))
+    return coded(steps, result, fused_activation_function)
 
 
 @operator("SQUARED_DIFFERENCE", (*REAL, "int8", "int32"))
@@ -107,12 +127,36 @@ def absolute(x: Tensor, *, result: Grid) -> Traced:
     return recoded(abs(x.centered()), x.scale / result.scale, result)
 
 
-@operator("RSQRT", (*REAL, "int8"))
+@operator("LOG", SIGNED)
+def log(x: Tensor, *, result: Grid) -> Traced:
+    check_types(x, result)
+    if x.is_real:
+        return arithmetic.log(x.data)
+    lowest = float(result.single_scale * (np.iinfo(result.dtype).min - result.zero))
+    return tabulated(x, result, lambda point: math.log(point) if point > 0 else lowest)
+
+
+@operator("SQRT", SIGNED)
+def sqrt(x: Tensor, *, result: Grid) -> Traced:
+    """A negative code counts as zero; LiteRT stops. In int16, it takes a table of 64 KiB."""
+    check_types(x, result)
+    if x.is_real:
+        return arithmetic.sqrt(x.data)
+    points = x.single_scale * np.arange(np.iinfo(x.dtype).max - x.zero + 1, dtype=np.float32)
+    steps = np.minimum(np.sqrt(points) / result.single_scale, 2**16).astype(np.int32)
+    table = folded(clamped(constant(steps + result.zero), result))
+    return look_up(table, arithmetic.maximum(x.centered(), 0))
+
+
+@operator("RSQRT", SIGNED)
 def rsqrt(x: Tensor, *, result: Grid) -> Traced:
-    """In int8, a negative input gives the largest code, as zero does; LiteRT stops."""
+    """A negative code gives the largest code, as zero does; LiteRT stops."""
     check_types(x, result)
     if x.is_real:
         return 1 / arithmetic.sqrt(x.data)
+    if x.dtype == np.int16:
+        top = result.single_scale * 32767
+        return tabulated(x, result, lambda v: float(1 / np.sqrt(np.float32(v)) if v > 0 else top))
     places, steps = 20, np.arange(-128, 128) - x.zero
     root, count = inverse_root(constant(steps))
     roots = scale_by_traced(constant(1), root, places - count)
@@ -165,7 +209,6 @@ _PLAIN: dict[str, tuple[Callable[..., Traced], tuple[str, ...]]] = {
     "FLOOR": (arithmetic.floor, REAL),
     "FLOOR_DIV": (lambda a, b: arithmetic.floor(a / b) if a.dtype.kind == "f" else a // b, PLAIN),
     "FLOOR_MOD": (lambda a, b: a % b, PLAIN),
-    "LOG": (arithmetic.log, REAL),
     "LOGICAL_AND": (lambda a, b: a & b, ("bool",)),
     "LOGICAL_NOT": (lambda x: ~x, ("bool",)),
     "LOGICAL_OR": (lambda a, b: a | b, ("bool",)),
@@ -176,7 +219,6 @@ _PLAIN: dict[str, tuple[Callable[..., Traced], tuple[str, ...]]] = {
     "ROUND": (arithmetic.rint, REAL),
     "SIGN": (arithmetic.sign, (*REAL, "int32")),
     "SIN": (arithmetic.sin, REAL),
-    "SQRT": (arithmetic.sqrt, REAL),
     "SQUARE": (lambda x: x * x, REAL),
 }
 for _name, (_function, _types) in _PLAIN.items():

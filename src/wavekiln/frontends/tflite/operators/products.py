@@ -4,7 +4,7 @@ import numpy as np
 
 from wavekiln.errors import UnsupportedError
 from wavekiln.frontends.tflite.codes import activated, check_symmetric, check_types, coded, recoded
-from wavekiln.frontends.tflite.registry import QUANTIZED, REAL, operator
+from wavekiln.frontends.tflite.registry import QUANTIZED, SIGNED, operator
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.frontends.tflite.weighted_sums import WeightedSum
 from wavekiln.operators.fixed_point import LARGEST_ROUNDED, rescale_wide, round_product
@@ -42,7 +42,7 @@ def fully_connected(
     return y.reshape(*x.shape[:-1], outputs) if keep_num_dims else y
 
 
-@operator("BATCH_MATMUL", (*REAL, "int8", "int16"))
+@operator("BATCH_MATMUL", SIGNED)
 def batch_matmul(
     a: Tensor,
     b: Tensor,

@@ -236,22 +236,29 @@ def svdf(
     result: Grid,
     site: Site,
 ) -> Traced:
-    """In int8, the memory and its weights are int16."""
+    """In int8, the memory and its weights are int16, or int8 as only TFLite Micro has them."""
     (batch, _), (filters, length), layer = x.shape, taps.shape, WeightedSum(features, None)
     if x.is_real:
         newest = layer.real(x.data, asymmetric_quantize_inputs)
         weights = _real(taps)
-    elif taps.dtype != np.int16 or memory.dtype != np.int16 or fused_activation_function != RELU:
-        raise UnsupportedError("in int8, it needs ReLU, and int16 for its memory and their weights")
+    elif memory.dtype not in (np.int8, np.int16) or fused_activation_function != RELU:
+        raise UnsupportedError("in int8, it needs ReLU, and int8 or int16 for its memory")
     else:
-        steps = rescale(layer.sums(x), x.scale * features.scale / memory.scale)
-        newest, weights = saturated(steps, 16).astype(np.int16), taps.data.astype(np.int32)
+        check_types(taps, memory)
+        # TFLite Micro forms its factors in single precision, and adds the zero point last.
+        is_narrow = memory.dtype == np.int8
+        real, zero = (np.float32, memory.zero) if is_narrow else (float, 0)
+        steps = rescale(layer.sums(x), real(x.scale) * features.scale / memory.scale)
+        newest = (saturated(steps, 8 if is_narrow else 16) + zero).astype(memory.dtype)
+        weights = taps.data.astype(np.int32)
     past = memory.data.reshape(batch, filters, length)
     window = concatenate([past[..., 1:], newest[..., None]], 2)
     _keep(site, memory, window)
+    if not x.is_real:
+        window = window.astype(np.int32) - zero
     y = reduce("add", (window * weights).reshape(batch, filters // rank, rank * length), 2)
     y = y + bias.data if bias else y
     if x.is_real:
         return cell_activation(fused_activation_function)(y)
     # LiteRT leaves the ReLU to the range of the result.
-    return coded(rescale(y, memory.scale * taps.scale / result.scale), result)
+    return coded(rescale(y, real(memory.scale) * taps.scale / result.scale), result)
