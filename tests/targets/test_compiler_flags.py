@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 GCC_FOR_ARM = "aarch64-linux-gnu-gcc"
 CLANG_FOR_ARM = "clang --target=aarch64-linux-gnu -ffreestanding"
 GCC_FOR_HELIUM = "arm-none-eabi-gcc -mcpu=cortex-m55 -mfloat-abi=hard -ffreestanding"
+GCC_FOR_CORTEX = "arm-none-eabi-gcc -mcpu=cortex-m7 -mfloat-abi=hard -ffreestanding"
 CLANG_FOR_CORTEX = "clang --target=thumbv7em-none-eabihf -mcpu=cortex-m7 -ffreestanding"
 
 
@@ -134,3 +135,19 @@ def test_the_dot_product_builds_for_any_arm_processor(command, monkeypatch):
     assert any("i_dot" in text for text in bundle.sources.values())
     got = built_and_run(bundle, {"x": x}, command, monkeypatch)["output"]
     np.testing.assert_array_equal(got, x.astype(np.int32) @ matrix)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "command", [f"{GCC_FOR_CORTEX} -O2", f"{GCC_FOR_CORTEX} -O0", f"{CLANG_FOR_CORTEX} -Os"]
+)
+def test_runs_of_floats_reach_their_named_registers(command, monkeypatch):
+    x, matrix = noise(66, 4), noise(4, 2)
+
+    def product(x):
+        return x @ constant(matrix)
+
+    bundle = wk.compile(product, example=(x,), target="cortex-m7", code_size=False).bundle
+    assert any("vldmia" in text for text in bundle.sources.values())
+    got = built_and_run(bundle, {"x": x}, command, monkeypatch)["output"]
+    np.testing.assert_allclose(got, x @ matrix, atol=1e-5)

@@ -10,6 +10,7 @@ from wavekiln.codegen.loops import spelling
 from wavekiln.codegen.loops.form import FAULT, Block
 from wavekiln.codegen.loops.instructions import choose_instructions
 from wavekiln.codegen.loops.printer import c_lines
+from wavekiln.codegen.loops.runs import load_in_runs
 from wavekiln.codegen.loops.sharing import share_subexpressions
 from wavekiln.codegen.loops.verifier import verify_loops
 from wavekiln.codegen.matrices import matrix_loops
@@ -30,6 +31,7 @@ class Function:
     sizes: Mapping[Symbol, str]  # Each size has a C type.
     loops: Block
     can_fault: bool = False  # If so, it returns nonzero for a bad index.
+    run_registers: int = 0  # So many registers take loads in runs.
 
     def signature(self, name: str) -> str:
         pointers = [
@@ -44,6 +46,8 @@ class Function:
         loops = self.loops
         for run in PASSES.values():
             loops = run(loops)
+        if self.run_registers:
+            loops = load_in_runs(loops, self.run_registers)
         verify_loops(loops, "loops")
         lines = c_lines(loops, self.pointers)
         names = syntax.identifiers("\n".join(lines))
@@ -62,4 +66,5 @@ def kernel_function(routine: Routine) -> Function:
     names = {x: "out" if x is written else f"in{n}" for n, x in enumerate(routine.pointers)}
     sizes = {x: "int64_t" if x in routine.positions else "ptrdiff_t" for x in routine.sizes}
     loops = (matrix_loops if routine.kernel.tiling.matrix else kernel_loops)(routine.kernel)
-    return Function(names, frozenset([written]), sizes, loops, routine.can_fault)
+    registers = routine.kernel.tiling.run_registers
+    return Function(names, frozenset([written]), sizes, loops, routine.can_fault, registers)

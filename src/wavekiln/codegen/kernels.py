@@ -5,6 +5,7 @@ A convolution, a matrix product, a pooling and a plain copy differ only in their
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -244,7 +245,7 @@ class _KernelWriter:
                 self.code.add(Evaluate(call("WK_PREFETCH", VOID, self.ahead.value)))
             for step, (offset, lanes) in enumerate(places):
                 lanes = lanes if self.is_horizontal else None  # A short quad has weights of zero.
-                with self.code.scope():
+                with self.step_scope():
                     for total in sums:
                         partial = total.partials[step % len(total.partials)]
                         self.add_term(total, partial, total.point.moved(axis, offset, lanes))
@@ -295,12 +296,21 @@ class _KernelWriter:
         axes = range(axis, axis + len(extents))
         self.elements.corner |= dict.fromkeys(axes, size(0))
         ranges = (range(0, n, self.tiling.width(a)) for a, n in zip(axes, extents, strict=True))
-        for step, offsets in enumerate(itertools.product(*ranges)):
-            moves = dict(zip(axes, offsets, strict=True))
-            with self.code.scope():
-                for total in sums:
-                    point = replace(total.point, offsets={**total.point.offsets, **moves})
-                    self.add_term(total, total.partials[step % len(total.partials)], point)
+        steps = enumerate(itertools.product(*ranges))
+        for _, along_last in itertools.groupby(steps, key=lambda step: step[1][:-1]):
+            with self.code.scope() if self.tiling.run_registers else nullcontext():
+                for step, offsets in along_last:
+                    self.write_step(step, dict(zip(axes, offsets, strict=True)), sums)
+
+    def write_step(self, step: int, moves: dict[int, int], sums: list[_Sum]) -> None:
+        with self.step_scope():
+            for total in sums:
+                point = replace(total.point, offsets={**total.point.offsets, **moves})
+                self.add_term(total, total.partials[step % len(total.partials)], point)
+
+    def step_scope(self) -> AbstractContextManager[None]:
+        """Steps whose operands are loaded in runs share the scope of their last axis."""
+        return nullcontext() if self.tiling.run_registers else self.code.scope()
 
     def write_sliding_terms(self, axis: int, taps: int, sums: list[_Sum]) -> None:
         """Input by input, so that each is loaded once for all the windows that hold it."""

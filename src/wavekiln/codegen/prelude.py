@@ -13,6 +13,7 @@ from importlib.resources import files
 from string import Template
 
 from wavekiln.codegen.targets import TARGETS, Target
+from wavekiln.codegen.targets.load_runs import run_definitions
 
 _COMMENT = r"/\*(?:[^*]|\*(?!/))*\*/"
 _DEFINITION = re.compile(rf"^(?:{_COMMENT}\n)?(?P<head>\w.*)(?:\n[ #}}].*)*", re.MULTILINE)
@@ -93,6 +94,7 @@ def _library(target: Target) -> dict[str, str]:
         "wk_byte": f"typedef {target.byte_type}_t wk_byte;",
         **_scalar_library(),
         **_definitions(_read(target.scalar_maths) if target.scalar_maths else ""),
+        **(run_definitions(target.registers) if target.has_load_runs else {}),
         **_layer_with_maths(_VECTOR, target, "targets/integers.c"),
         **_definitions(_read(target.matrix_layer) if target.matrix_layer else ""),
     }

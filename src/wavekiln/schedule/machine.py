@@ -51,6 +51,7 @@ class Processor:
     scalar_registers: int = 8  # These are free for the sums of a scalar kernel.
     has_scalar_operands: bool = False  # If so, a broadcast takes no vector register.
     has_spare_address_slots: bool = True  # If so, integer arithmetic hides behind a tile's sums.
+    run_wait_cycles: float = 0  # A load of several scalars starts this long after a multiply-add.
     shuffle_cycles: float = 2  # This reverses a vector, or takes every other element.
     gather_cycles_per_lane: float = 0.9
     scatter_cycles_per_lane: float = 1.2
@@ -108,6 +109,7 @@ class Machine(Processor):
     byte_type: str = "uint8"  # The dot instruction multiplies these bytes by int8 weights.
     has_byte_dot: bool = False
     scalar_dot_bytes: int = 0  # If any, a dot takes so many bytes, and its sum is a scalar.
+    has_load_runs: bool = False  # One instruction loads neighbouring floats into scalars.
     pointer_bits: int = 64
     matrix_unit: MatrixUnit | None = None
 

@@ -25,6 +25,7 @@ M4 = Processor(
     fetch_cycles=1,
     scalar_registers=13,
     has_spare_address_slots=False,
+    run_wait_cycles=3,
     byte_product_operations=1,
     vector_move=1,
     vector_widening=0,  # Loads extend bytes for nothing.

@@ -42,6 +42,7 @@ CORTEX_M4 = replace(
     },
     byte_type="int8",
     scalar_dot_bytes=4,
+    has_load_runs=True,
     scalar_maths="targets/cortex.c",
     pointer_bits=32,
     processor=M4,

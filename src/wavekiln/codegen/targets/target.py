@@ -35,6 +35,8 @@ class Target:
     """Whether `i_dot` is one instruction."""
     scalar_dot_bytes: int = 0
     """The bytes that `b_dot` sums into one number, if that takes the place of `i_dot`."""
+    has_load_runs: bool = False
+    """Whether it has Arm's `vldm`, for the functions of `load_runs.py`."""
     pointer_bits: int = 64
     processor: Processor = field(default=DESKTOP, compare=False)
     """The kind of core to schedule for. The code runs on any that has the instructions."""
@@ -55,6 +57,7 @@ class Target:
             byte_type=self.byte_type,
             has_byte_dot=self.has_byte_dot,
             scalar_dot_bytes=self.scalar_dot_bytes,
+            has_load_runs=self.has_load_runs,
             pointer_bits=self.pointer_bits,
             matrix_unit=self.matrix_unit,
         )

@@ -43,6 +43,7 @@ class Tiling:
     is_transposing: bool = False  # A square tile loads along its rows, and shuffles.
     is_symmetric: bool = False  # No weight of a product of bytes is -128.
     slide: int = 0  # If rows share their loads, their windows lie so many taps apart.
+    run_registers: int = 0  # If any, they take the operands of a sum's last axis, loaded in runs.
     block_axis: int | None = None  # All vectors pass over one block of it while that is cached.
     block: int = 0
     prefetch: int = 0  # Each step of a sum asks for so many bytes of the next vectors' weights.

@@ -19,6 +19,7 @@ from wavekiln.schedule.program.steps import Kernel, Program, Step, map_steps
 from wavekiln.schedule.program.tiles import Tiling
 from wavekiln.schedule.settings import Settings
 from wavekiln.schedule.tile.blocking import loop_order
+from wavekiln.schedule.tile.load_runs import with_load_runs
 from wavekiln.schedule.tuning import DEFAULT, Candidate, tuning_key
 from wavekiln.schedule.weights.packing import can_pack
 from wavekiln.symbolic import Dim, Shape, bounds, ceil_divide, product
@@ -47,6 +48,7 @@ def tile(
     kernel: Kernel, machine: Machine, is_small: bool = False, candidate: Candidate = DEFAULT
 ) -> Kernel:
     kernel = _in_registers(in_memory_order(kernel), machine, is_small, candidate)
+    kernel = replace(kernel, tiling=with_load_runs(kernel, machine))
     unrolled, rest = _unrolled(kernel, machine), _overlapped_rest(kernel, machine)
     kernel = replace(kernel, tiling=replace(kernel.tiling, unrolled=unrolled, overlapped_rest=rest))
     if any(_would_drift(part, kernel.tiling) for part in reductions(kernel.value)):
