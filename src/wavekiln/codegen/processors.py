@@ -40,7 +40,7 @@ _YMM_PARTS, _ZMM_PARTS, _TILE_PARTS = 0x06, 0xE6, 0x60000  # as xgetbv reports t
 
 
 def build_condition(target: Target) -> str:
-    """For the preprocessor."""
+    """Returns the condition as the preprocessor takes it."""
     return _BUILDS[target.architecture] if target.architecture else "1"
 
 

@@ -45,6 +45,7 @@ class Processor:
     vector_move: float = 1.2
     # A long filter's windows straddle lines, so a load of one takes this many multiply-adds' time.
     window_load_cost: float = 3
+    matrix_filter_gain: float = 2  # A matrix unit sums many filters this much faster.
     vector_widening: int = 1  # A narrow element takes this many operations on its way in.
     broadcast_widening: int = 2
     byte_product_operations: int = 3  # These multiply two widened bytes and add them to a sum.

@@ -47,9 +47,9 @@ class Estimate:
 class _Unit:
     """What a tile is made of."""
 
-    plain: Tiling  # one vector, or one number
+    plain: Tiling  # This tile has one vector, or one number.
     registers: int
-    halves: int = 1  # registers that an operand takes
+    halves: int = 1  # An operand takes this many registers.
 
 
 def estimates(kernel: Kernel, machine: Machine) -> list[Estimate]:

@@ -39,7 +39,7 @@ class Work:
     extents: tuple[int, ...]
     operations: int
     sites: tuple[Site, ...]
-    unpacking: int = 0  # operations on weights alone, which all that use those weights share
+    unpacking: int = 0  # All rows share these operations on the weights.
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,9 @@ class Profile:
     dims: tuple[int, ...]
     is_open: tuple[bool, ...]
     works: tuple[Work, ...]
-    sums: int  # that are alive at once
-    untiled: frozenset[int]  # axes along which a sum's span changes
-    slides: tuple[tuple[int, int], ...]  # axes along which windows overlap, and the step
+    sums: int  # So many sums are alive at once.
+    untiled: frozenset[int]  # The span of a sum changes along these axes.
+    slides: tuple[tuple[int, int], ...]  # Windows overlap along these axes, with these steps.
 
 
 def sites(kernel: Kernel) -> list[Access]:

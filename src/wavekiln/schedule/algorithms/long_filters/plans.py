@@ -8,7 +8,6 @@ from wavekiln.schedule.machine import Machine
 
 WIDTHS = (16, 32, 64, 128)
 MOST_CLASSES = 256  # The table that folds a block grows with their square.
-MATRIX_UNIT_GAIN = 2  # A direct sum of many filters is this much faster on a matrix unit.
 BIN_BYTES = 8
 
 
@@ -113,7 +112,7 @@ def _direct_cycles(taps: int, work: Workload, machine: Machine) -> float:
     """Estimates one frame. Windows straddle cache lines, which shows if few filters share them."""
     loading = max(machine.window_load_cost * work.inputs / work.uses, 1) if machine.lanes > 1 else 1
     is_matrix = min(work.inputs, work.outputs) > 1 and work.uses >= machine.lanes * work.inputs
-    speed = MATRIX_UNIT_GAIN if machine.matrix_unit and is_matrix else 1
+    speed = machine.matrix_filter_gain if machine.matrix_unit and is_matrix else 1
     return taps * work.uses * loading / (speed * machine.lanes * machine.arithmetic_ports)
 
 
