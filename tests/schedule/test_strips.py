@@ -98,6 +98,7 @@ def test_a_transposition_takes_square_tiles(monkeypatch):
 
     x = noise(2, 37, 35)
     assert any(kernel.tiling.is_transposing for kernel in kernels(function, x, target="avx512"))
+    assert not any(k.tiling.is_transposing for k in kernels(function, x, target="cortex-m7"))
     cases = [(x,), (noise(2, 16, 35),), (noise(2, 5, 35),)]
     assert_right_on("avx512", monkeypatch, function, cases, shapes={"x": (2, None, 35)})
 
