@@ -39,8 +39,13 @@ Binary = Callable[[Traced, Traced], Traced]
 def _on_one_grid(a: Tensor, b: Tensor, shift: int) -> tuple[Traced, Traced, float]:
     """Both in steps of the returned scale over `2 ** shift`."""
     scale = 2 * max(a.scale, b.scale)
-    left, right = (rescale(x.centered() * 2**shift, x.scale / scale) for x in (a, b))
-    return left, right, scale
+
+    def steps(x: Tensor) -> Traced:
+        if 2 * x.scale == scale:  # Halving an even number needs no rounding.
+            return x.centered() * 2 ** (shift - 1)
+        return rescale(x.centered() * 2**shift, x.scale / scale)
+
+    return steps(a), steps(b), scale
 
 
 def _additive(function: Binary) -> Callable[..., Traced]:
