@@ -106,7 +106,7 @@ def test_signatures_name_the_ports_and_choose_the_subgraph(tmp_path):
 def test_all_that_is_unsupported_is_listed_and_can_be_cut_off(tmp_path):
     g = Graph("int8")
     x = g.op("RELU", [g.input(2, 3)])
-    g.op("LOG_SOFTMAX", [g.op("UNIQUE", [x])])
+    g.op("SIN", [g.op("UNIQUE", [x])])
     g.op("FULLY_CONNECTED", [x, g.weights(2, 3), -1], "FullyConnected", weightsFormat=1)
     g.op("CUSTOM", [x])
     g.model.operatorCodes[-1].customCode = "SignalWindow"
