@@ -124,3 +124,14 @@ def test_sliding_windows_declare_no_prefetch_that_they_would_leave_unused():
     tiling = Tiling(8, vector_axis=1, row_axis=0, rows=4)
     assert loop_order(kernel, tiling, machine)[1].prefetch
     assert not loop_order(kernel, replace(tiling, slide=1), machine)[1].prefetch
+
+
+def test_a_small_projection_does_not_take_the_scores_into_its_strips():
+    def function(x):
+        keys, queries = (x @ weights(64, n) for n in (385, 384))
+        keys, queries = (
+            y[:, :384].reshape([-1, 6, 64]).transpose([1, 0, 2]) for y in (keys, queries)
+        )
+        return softmax(queries @ keys.transpose([0, 2, 1])) @ keys
+
+    assert scheduled(function, noise(1500, 64)).memory.arena_bytes < 6 * 1500 * 1500 * 4 / 4

@@ -122,8 +122,8 @@ class _Cutter:
 
 def _starts_with_a_large_tensor(chain: Chain) -> bool:
     """A small first step would only keep the rest from being cut along a better axis."""
-    first = buffer_bytes(chain.kernels[0][0].store.buffer)
-    return 0 < max(map(buffer_bytes, chain.private), default=0) <= 8 * first
+    first, *others = (buffer_bytes(kernel.store.buffer) for kernel, _ in chain.kernels)
+    return any(map(buffer_bytes, chain.private)) and max(others, default=0) <= 8 * first
 
 
 def _private_bytes_per_position(chain: Chain) -> float:
