@@ -110,3 +110,23 @@ def test_denormals_are_flushed_inside_only():
     tiny = np.full(8, 1e-39, np.float32)
     assert not wk.compile(lambda x: x * 2, example=(tiny,))(tiny).any()
     assert (tiny * 2).all()
+
+
+def test_large_outputs_belong_to_the_caller_although_they_are_not_copied():
+    def outer(x):
+        square = x[:, None] * x
+        return square, square, x.sum()
+
+    x = noise(1500)
+    model = wk.compile(outer, example=(x,))
+    first, twin, total = model(x)
+    row, address = first[3], first.ctypes.data
+    twin[:] = np.nan
+    assert not first.flags.owndata and total.flags.owndata
+    del first, twin
+    second = model(2 * x)[0]
+    np.testing.assert_array_equal(row, x[3] * x)
+    del row
+    assert model(3 * x)[0].ctypes.data == address
+    del model
+    np.testing.assert_array_equal(second, 4 * np.outer(x, x))

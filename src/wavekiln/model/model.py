@@ -1,6 +1,7 @@
 """`Model`: a compiled network."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from wavekiln.bundle.naming import NEUTRAL_NAME
 from wavekiln.errors import InputError, ModelError
 from wavekiln.ir import Array
 from wavekiln.model.feeds import Feeds, InputSlot, check_names, with_shapes
+from wavekiln.model.lending import lends_outputs, lent_outputs
 from wavekiln.model.native import Engine, Instance, runnable_target
 from wavekiln.model.stream import Stream
 from wavekiln.toolchain.build import Progress
@@ -28,6 +30,7 @@ class Model:
         self._engine: Engine | None = None
         if runnable_target(self._manifest):
             self._engine = Engine(bundle, progress)
+        self._lends = self._engine and lends_outputs(self._manifest, self._engine.instance_bytes)
 
     @property
     def inputs(self) -> dict[str, TensorInfo]:
@@ -72,10 +75,13 @@ class Model:
             instance = self._idle.pop()
         except IndexError:
             instance = self._new_instance()
+        if self._lends:
+            return self._run_lending(instance, feeds)
         try:
             if self._manifest.has_state:
                 return self._run_afresh(instance, feeds)
-            return self._run_stateless(instance, feeds)
+            results = self._run_stateless(instance.run, feeds)
+            return {name: results[place] for place, name in self._output_places}
         finally:
             self._idle.append(instance)
 
@@ -113,7 +119,16 @@ class Model:
     def _new_instance(self) -> Instance:
         return Instance(self._engine or Engine(self.bundle))
 
-    def _run_stateless(self, instance: Instance, feeds: Feeds) -> dict[str, Array]:
+    def _run_lending(self, instance: Instance, feeds: Feeds) -> dict[str, Array]:
+        addresses = self._run_stateless(instance.function("run_in_place"), feeds)
+        return lent_outputs(instance, self._manifest.outputs, addresses, self._keep_if_needed)
+
+    def _keep_if_needed(self, instance: Instance) -> None:
+        """A caller who drops many results at once wants that memory back."""
+        if not self._idle:
+            self._idle.append(instance)
+
+    def _run_stateless(self, run: Callable[..., Any], feeds: Feeds) -> Any:
         if type(feeds) is not dict or len(feeds) != len(self._slots):
             check_names(feeds, self._slots)
         try:
@@ -122,10 +137,9 @@ class Model:
             check_names(feeds, self._slots)
             raise
         try:
-            results = instance.run(*arrays)
+            return run(*arrays)
         except InputError as error:
             raise with_shapes(error, self._slots, arrays) from None
-        return {name: results[place] for place, name in self._output_places}
 
     def _run_afresh(self, instance: Instance, feeds: Feeds) -> dict[str, Array]:
         stream = Stream(self._manifest, instance)

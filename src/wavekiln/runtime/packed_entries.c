@@ -78,10 +78,15 @@ static int set_inputs(wk_packed_call *call, holder *self, int32_t place, int64_t
     return WK_PACKED_OK;
 }
 
-static int return_outputs(wk_packed_call *call, holder *self) {
-    wk_packed_value *items;
+static int32_t output_count(void) {
     int32_t count = 0;
     while (model_output_info(count)) count++;
+    return count;
+}
+
+static int return_outputs(wk_packed_call *call, holder *self) {
+    const int32_t count = output_count();
+    wk_packed_value *items;
     WK_PACKED_TRY(wk_make_container(call, WK_CONTAINER_TUPLE, count, &items, &call->result));
     for (int32_t i = 0; i < count; i++) {
         const wk_tensor_info *info = model_output_info(i);
@@ -91,6 +96,18 @@ static int return_outputs(wk_packed_call *call, holder *self) {
         const wk_status status = model_get_output(self->model, info->name, &data, &shape);
         if (status) return fail(call, self, status);
         WK_PACKED_TRY(wk_make_tensor(call, data, dtype, shape.rank, shape.dims, &items[i]));
+    }
+    return WK_PACKED_OK;
+}
+
+static int return_addresses(wk_packed_call *call, holder *self) {
+    wk_packed_value *items;
+    WK_PACKED_TRY(wk_make_container(call, WK_CONTAINER_TUPLE, output_count(), &items, &call->result));
+    for (int32_t i = 0; model_output_info(i); i++) {
+        const void *data;
+        const wk_status status = model_get_output(self->model, model_output_info(i)->name, &data, NULL);
+        if (status) return fail(call, self, status);
+        items[i] = wk_pack_int((int64_t)(intptr_t)data);
     }
     return WK_PACKED_OK;
 }
@@ -205,7 +222,8 @@ WK_PACKED_EXPORT int wk_select_size(wk_packed_call *call) {
 }
 #endif
 
-static int run_or_flush(wk_packed_call *call, wk_status (*work)(model_t *)) {
+static int run_or_flush(wk_packed_call *call, wk_status (*work)(model_t *),
+                        int (*give)(wk_packed_call *, holder *)) {
     holder *self;
     int64_t elements = 1;
     wk_status status;
@@ -214,12 +232,15 @@ static int run_or_flush(wk_packed_call *call, wk_status (*work)(model_t *)) {
     begin_work(call, self, elements);
     status = work(self->model);
     end_work(call, self);
-    return status ? fail(call, self, status) : return_outputs(call, self);
+    return status ? fail(call, self, status) : give(call, self);
 }
 
 /* (memory, inputs...) -> outputs */
-WK_PACKED_EXPORT int wk_run_once(wk_packed_call *call) { return run_or_flush(call, model_run); }
-WK_PACKED_EXPORT int wk_flush(wk_packed_call *call) { return run_or_flush(call, model_flush); }
+WK_PACKED_EXPORT int wk_run_once(wk_packed_call *call) { return run_or_flush(call, model_run, return_outputs); }
+WK_PACKED_EXPORT int wk_flush(wk_packed_call *call) { return run_or_flush(call, model_flush, return_outputs); }
+
+/* (memory, inputs...) -> the address of each output */
+WK_PACKED_EXPORT int wk_run_in_place(wk_packed_call *call) { return run_or_flush(call, model_run, return_addresses); }
 
 /* (memory, input channels, output channels, in, out, inputs...) */
 WK_PACKED_EXPORT int wk_process(wk_packed_call *call) {
