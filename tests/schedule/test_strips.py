@@ -135,3 +135,11 @@ def test_a_small_projection_does_not_take_the_scores_into_its_strips():
         return softmax(queries @ keys.transpose([0, 2, 1])) @ keys
 
     assert scheduled(function, noise(1500, 64)).memory.arena_bytes < 6 * 1500 * 1500 * 4 / 4
+
+
+def test_attention_of_any_length_holds_only_a_strip_of_its_scores(monkeypatch):
+    plan = schedule(trace(attention, noise(3, 9, 16), open_axes=[1]), TARGETS["avx2"].machine)
+    shapes = (x.shape for x in touch_counts(plan.program.steps))
+    assert max(sum(largest(dim) is None for dim in shape) for shape in shapes) == 1
+    cases = [(noise(3, length, 16),) for length in (200, 1, 95, 96, 97)]
+    assert_right_on("avx2", monkeypatch, attention, cases, shapes={"x": (3, None, 16)})

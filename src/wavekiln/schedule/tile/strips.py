@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from wavekiln.schedule.machine import Machine
-from wavekiln.schedule.program.buffers import Buffer, typical
+from wavekiln.schedule.program.buffers import Buffer, largest, typical
 from wavekiln.schedule.program.steps import (
     Kernel,
     Loop,
@@ -30,6 +30,7 @@ from wavekiln.schedule.tile.chains import (
 )
 from wavekiln.schedule.tile.halos import halo_cut
 
+SQUARE_STRIP = 1  # Among the wide strips, this one fills its tiles and still suits long rows.
 FARTHEST = 24  # A chain may span so many steps.
 LEAST_BYTES_PER_POSITION = 1024  # Below this, tensors are hardly larger than the signal itself.
 
@@ -64,7 +65,7 @@ class _Cutter:
         place = 0
         while place < len(steps):
             ahead = steps[place : place + FARTHEST]
-            if best := self.best_cut(ahead) or self.unbounded_cut(ahead):
+            if best := self.best_cut(ahead) or self.unbounded_cut(ahead) or self.square_cut(ahead):
                 chain, loop = best
                 self.touches = {**touch_counts([loop]), **self.touches}
                 result += [*chain.bystanders, replace(loop, body=self.cut(loop.body))]
@@ -102,6 +103,18 @@ class _Cutter:
             if saved - lost > WORTHWHILE * whole:
                 return chain, loop
         return None
+
+    def square_cut(self, steps: Sequence[Step]) -> tuple[Chain, Loop] | None:
+        """Tensors that grow with the square of an open length, such as attention's scores."""
+        first = steps[0]
+        if not isinstance(first, Kernel):
+            return None
+        axes = [a for a, dim in enumerate(first.dims) if largest(dim) is None and typical(dim) > 1]
+        found = (x for axis in axes if axes[1:] for x in chains(steps, axis, self.touches))
+        chain = max(found, key=_private_bytes_per_position, default=None)
+        if not chain or first.store.buffer not in chain.private:
+            return None
+        return chain, looped(chain, chain.strips(self.machine)[-len(WIDE_STRIPS) :][SQUARE_STRIP])
 
     def unbounded_cut(self, steps: Sequence[Step]) -> tuple[Chain, Loop] | None:
         """Tensors that outgrow every cache at some length, such as the scores of a band.
