@@ -14,6 +14,8 @@ from wavekiln.operators.convolution import conv
 from wavekiln.operators.normalization import softmax
 from wavekiln.operators.products import linear
 from wavekiln.schedule.machine import Processor
+from wavekiln.schedule.program.buffers import largest
+from wavekiln.schedule.program.steps import touch_counts
 from wavekiln.schedule.program.tiles import Tiling
 from wavekiln.schedule.settings import Settings
 from wavekiln.schedule.stages import programs, schedule
