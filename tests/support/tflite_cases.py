@@ -9,10 +9,13 @@ from wavekiln.frontends.tflite.registry import OPERATORS
 
 SAME, VALID = range(2)
 NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
+MICRO_ONLY = {"ADD_N": "int8", "CUMSUM": "int8", "SQUARED_DIFFERENCE": "int16"}
 
 
 def supported(g, *names):
-    return [name for name in names if g.dtype in (OPERATORS[name].types or [g.dtype])]
+    """By both Wavekiln and LiteRT."""
+    known = [name for name in names if MICRO_ONLY.get(name) != g.dtype]
+    return [name for name in known if g.dtype in (OPERATORS[name].types or [g.dtype])]
 
 
 def window(padding, strides, activation=NONE):

@@ -67,6 +67,15 @@ def recoded(
     return clamped(scaled(x, factor, result.zero, is_rectified), result, bounds)
 
 
+def coded_sum(steps: Traced, terms: Grid, result: Grid) -> Traced:
+    """The codes of a sum of bytes, as TFLite Micro's `ADD_N` and `CUMSUM` give them.
+
+    Those start from the code 0, not from the zero point, and keep 19 binary places in 32 bits.
+    """
+    places = 19
+    return recoded((steps - terms.zero) * 2**places, terms.scale / 2**places / result.scale, result)
+
+
 def nearest(x: Traced) -> Traced:
     """C's `round`, with zero for NaN. A whole half would lift the float just below it."""
     size = floor(abs(x) + np.nextafter(np.float32(0.5), np.float32(0)))

@@ -7,6 +7,7 @@ import numpy as np
 from wavekiln.frontends.tflite.codes import check_symmetric, check_types
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.ir import Array
+from wavekiln.operators.arithmetic import minimum, where
 from wavekiln.operators.fixed_point import round_away
 from wavekiln.operators.indexing import gather
 from wavekiln.operators.traced import Traced, constant
@@ -65,3 +66,27 @@ def interpolated(table: Array, x: Traced) -> Traced:
     index = (x >> 7) + 256
     base, slope = (look_up(y, index).astype(np.int32) for y in (table[:-1], np.diff(table)))
     return (base + ((slope * (x & 127) + 64) >> 7)).astype(np.int16)
+
+
+def wide_logistic(steps: Traced) -> Traced:
+    """Of int32 steps of `1 / (3 * 4096)`. The result has 15 binary places."""
+    y = _logistic_of_size(steps, 9)
+    return (where(steps < 0, 2**25 - 1 - y, y) + 2**9) >> 10
+
+
+def wide_tanh(steps: Traced) -> Traced:
+    """In the units of `wide_logistic`."""
+    y = _logistic_of_size(steps, 8)
+    return (where(steps < 0, 2**23 - 1 - y, y - 2**23) + 2**7) >> 8
+
+
+def _logistic_of_size(steps: Traced, places: int) -> Traced:
+    """With `16 + places` places. 9 gives the function of the size, and 8 that of twice the size."""
+    # The table has 24 samples per unit, each moved by half of the error in the middle of its step.
+    curve = 65536 / (1 + np.exp(-np.arange(513) / 48))
+    samples = curve[:-1:2] + (curve[1::2] - (curve[:-1:2] + curve[2::2]) / 2) / 2
+    table = np.append(np.round(samples[:-1]), 65535).astype(np.int32)
+    index, rest = minimum(abs(steps) >> places, 255), abs(steps) & ((1 << places) - 1)
+    bases = np.append(table[:-1] << places, 0x7FFF << 10 if places == 9 else 0xFFFF << 8)
+    slopes = np.diff(table, append=table[-1])
+    return look_up(bases.astype(np.int32), index) + look_up(slopes, index) * rest

@@ -15,10 +15,10 @@ from wavekiln.frontends.tflite.codes import (
     exponent_of,
 )
 from wavekiln.frontends.tflite.registry import BYTES, QUANTIZED, REAL, SIGNED, operator
-from wavekiln.frontends.tflite.tables import look_up, tabulated
+from wavekiln.frontends.tflite.tables import tabulated, wide_logistic, wide_tanh
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.operators import activations, arithmetic
-from wavekiln.operators.arithmetic import clip, maximum, minimum, where
+from wavekiln.operators.arithmetic import clip, maximum, minimum
 from wavekiln.operators.fixed_point import multiply, saturated, shift_right, split_factor
 from wavekiln.operators.rescaling import rescale
 from wavekiln.operators.traced import Traced, elementwise
@@ -107,47 +107,34 @@ operator("EXP", SIGNED)(_smooth(arithmetic.exp, _exp))
 operator("ELU", (*REAL, "int8"))(_smooth(activations.elu, lambda x: math.expm1(x) if x < 0 else x))
 
 
-def _wide_logistic(x: Tensor, result: Grid, places: int) -> tuple[Traced, Traced]:
-    """Whether each code is negative, and the logistic of its size with `16 + places` places.
-
-    With 9 places that is the function of `x`, and with 8 that of twice `x`.
-    """
+def _wide_steps(x: Tensor, result: Grid, exact_exponents: tuple[int, ...]) -> Traced:
+    """In steps of `1 / (3 * 4096)`. A scale near one of the given powers of two counts as that."""
     check_types(x, result)
     check_symmetric(x, result)
     if exponent_of(result.scale) != -15:
         raise ModelError("in int16, the scale of its result must be 1/32768")
     gain, shift = x.scale * 3 * 4096, 0
-    if (exponent := exponent_of(x.scale)) == -12 or (exponent, places) == (-11, 8):
+    if exponent_of(x.scale) in exact_exponents:
         gain = round(gain)
     while gain <= 32767 / 2 and shift <= 30:
         gain, shift = gain * 2, shift + 1
     if not 1 <= gain < 2**16:
         raise UnsupportedError("the scale of its input is too coarse or too fine")
-    steps = (x.data.astype(np.int32) * int(gain) + ((1 << shift) >> 1)) >> shift
-    # The table has 24 samples per unit, each moved by half of the error in the middle of its step.
-    curve = 65536 / (1 + np.exp(-np.arange(513) / 48))
-    samples = curve[:-1:2] + (curve[1::2] - (curve[:-1:2] + curve[2::2]) / 2) / 2
-    table = np.append(np.round(samples[:-1]), 65535).astype(np.int32)
-    index, rest = minimum(abs(steps) >> places, 255), abs(steps) & ((1 << places) - 1)
-    bases = np.append(table[:-1] << places, 0x7FFF << 10 if places == 9 else 0xFFFF << 8)
-    slopes = np.diff(table, append=table[-1])
-    return steps < 0, look_up(bases.astype(np.int32), index) + look_up(slopes, index) * rest
+    return (x.data.astype(np.int32) * int(gain) + ((1 << shift) >> 1)) >> shift
 
 
 @operator("LOGISTIC", QUANTIZED)
 def logistic(x: Tensor, *, result: Grid) -> Traced:
     if x.dtype != np.int16:
         return arithmetic.sigmoid(x.data) if x.is_real else tabulated(x, result, _logistic)
-    is_negative, y = _wide_logistic(x, result, 9)
-    return ((where(is_negative, 2**25 - 1 - y, y) + 2**9) >> 10).astype(np.int16)
+    return wide_logistic(_wide_steps(x, result, (-12,))).astype(np.int16)
 
 
 @operator("TANH", QUANTIZED)
 def tanh(x: Tensor, *, result: Grid) -> Traced:
     if x.dtype != np.int16:
         return arithmetic.tanh(x.data) if x.is_real else tabulated(x, result, math.tanh)
-    is_negative, y = _wide_logistic(x, result, 8)
-    return ((where(is_negative, 2**23 - 1 - y, y - 2**23) + 2**7) >> 8).astype(np.int16)
+    return wide_tanh(_wide_steps(x, result, (-12, -11))).astype(np.int16)
 
 
 @operator("GELU", QUANTIZED)

@@ -1,6 +1,5 @@
 """Arithmetic, comparisons and logic, element by element."""
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -13,6 +12,7 @@ from wavekiln.frontends.tflite.codes import (
     check_types,
     clamped,
     coded,
+    coded_sum,
     exponent_of,
     recoded,
 )
@@ -41,7 +41,7 @@ def _on_one_grid(a: Tensor, b: Tensor, shift: int) -> tuple[Traced, Traced, floa
     scale = 2 * max(a.scale, b.scale)
 
     def steps(x: Tensor) -> Traced:
-        if 2 * x.scale == scale:  # Halving an even number needs no rounding.
+        if shift and 2 * x.scale == scale:  # Halving an even number needs no rounding.
             return x.centered() * 2 ** (shift - 1)
         return rescale(x.centered() * 2**shift, x.scale / scale)
 
@@ -113,15 +113,17 @@ def div(a: Tensor, b: Tensor, *, fused_activation_function: int = 0, result: Gri
     return coded(steps, result, fused_activation_function)
 
 
-@operator("SQUARED_DIFFERENCE", (*REAL, "int8", "int32"))
+@operator("SQUARED_DIFFERENCE", (*SIGNED, "int32"))
 def squared_difference(a: Tensor, b: Tensor, *, result: Grid) -> Traced:
     check_types(a, b, result)
     if not result.is_coded:
         difference = a.data - b.data
         return difference * difference
-    left, right, scale = _on_one_grid(a, b, 7)
+    check_symmetric(a, b, result)
+    shift = 0 if result.dtype == np.int16 else 7
+    left, right, scale = _on_one_grid(a, b, shift)
     difference = left - right
-    return recoded(difference * difference, scale**2 / (2**14 * result.scale), result)
+    return recoded(difference * difference, scale**2 / (4**shift * result.scale), result)
 
 
 @operator("ABS", (*REAL, "int8", "int16", "int32"))
@@ -170,10 +172,15 @@ def rsqrt(x: Tensor, *, result: Grid) -> Traced:
     return look_up(np.where(steps > 0, table, np.int8(127)), x.data.astype(np.int32) + 128)
 
 
-@operator("ADD_N", (*REAL, "int32"))
-def add_n(*terms: Tensor) -> Traced:
-    check_types(*terms)
-    return functools.reduce(lambda a, b: a + b, (x.data for x in terms))
+@operator("ADD_N", (*REAL, "int8", "int32"))
+def add_n(first: Tensor, *others: Tensor, result: Grid) -> Traced:
+    """In int8, all terms have one scale and zero point."""
+    check_types(first, *others, result)
+    if not result.is_coded:
+        return sum((x.data for x in others), first.data)
+    if any((x.scale, x.zero) != (first.scale, first.zero) for x in others):
+        raise UnsupportedError("in int8, its terms must have one scale and zero point")
+    return coded_sum(sum((x.centered() for x in others), first.centered()), first, result)
 
 
 def _comparison(function: Binary) -> Callable[..., Traced]:

@@ -10,17 +10,19 @@ from wavekiln.frontends.tflite.codes import (
     RELU,
     TANH,
     cell_activation,
+    check_symmetric,
     check_types,
     coded,
     exponent_of,
 )
-from wavekiln.frontends.tflite.registry import REAL, Site, operator
+from wavekiln.frontends.tflite.registry import REAL, SIGNED, Site, operator
+from wavekiln.frontends.tflite.tables import wide_logistic, wide_tanh
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.frontends.tflite.weighted_sums import WeightedSum
 from wavekiln.operators import fixed_point
 from wavekiln.operators.arithmetic import clip, sigmoid
 from wavekiln.operators.control import Tensors, scan
-from wavekiln.operators.fixed_point import saturated, shift_right
+from wavekiln.operators.fixed_point import rescale_wide, saturated, shift_right
 from wavekiln.operators.normalization import standardize
 from wavekiln.operators.reductions import reduce
 from wavekiln.operators.rescaling import rescale
@@ -117,7 +119,7 @@ def _gates(inputs: Sequence[Tensor | None]) -> dict[str, _Gate]:
 
 
 @operator("LSTM", REAL)
-@operator("UNIDIRECTIONAL_SEQUENCE_LSTM", (*REAL, "int8"))
+@operator("UNIDIRECTIONAL_SEQUENCE_LSTM", SIGNED)
 def lstm(
     x: Tensor,
     *given: Tensor | None,
@@ -129,7 +131,9 @@ def lstm(
     result: Grid,
     site: Site,
 ) -> Traced:
-    """The sequence form takes int8, with tanh and without peepholes, projection or layer norm."""
+    """The sequence form takes int8 and int16, with tanh and without peepholes, projection or layer
+    norm. In int16, it has an input gate.
+    """
     inputs = [*given, *[None] * (23 - len(given))]
     gates, (projection, projection_bias, hidden, cell) = _gates(inputs), inputs[15:19]
     if not hidden or not cell:
@@ -145,9 +149,13 @@ def lstm(
             asymmetric_quantize_inputs,
         )
     elif projection or any(gate.peephole or gate.norm for gate in gates.values()):
-        raise UnsupportedError("in int8, it can have no peepholes, projection or layer norm")
-    elif fused_activation_function != TANH or len(site.intermediates) != 5:
-        raise UnsupportedError("in int8, it needs tanh and five intermediate tensors")
+        raise UnsupportedError(f"in {x.dtype}, it can have no peepholes, projection or layer norm")
+    elif fused_activation_function != TANH:
+        raise UnsupportedError(f"in {x.dtype}, it needs tanh")
+    elif x.dtype == np.int16:
+        project, advance = _wide_lstm(gates, hidden, cell, cell_clip)
+    elif len(site.intermediates) != 5:
+        raise UnsupportedError("in int8, it needs five intermediate tensors")
     else:
         project, advance = _integer_lstm(gates, hidden, cell, site.intermediates[4], cell_clip)
     return _recur(x, project, advance, [hidden, cell], time_major, site)
@@ -188,12 +196,17 @@ def _real_lstm(
     return project, advance
 
 
-def _integer_lstm(
-    gates: dict[str, _Gate], hidden: Tensor, cell: Tensor, output: Grid, cell_clip: float
-) -> tuple[Callable[[Tensor], Tensors], Advance]:
+def _cell_exponent(cell: Tensor) -> int:
     exponent = exponent_of(cell.scale)
     if cell.dtype != np.int16 or exponent is None or not -15 <= exponent <= -9:
         raise ModelError("its cell must be int16, with a power of two from -15 to -9 as its scale")
+    return exponent
+
+
+def _integer_lstm(
+    gates: dict[str, _Gate], hidden: Tensor, cell: Tensor, output: Grid, cell_clip: float
+) -> tuple[Callable[[Tensor], Tensors], Advance]:
+    exponent = _cell_exponent(cell)
 
     def part(layer: WeightedSum, x: Tensor) -> Traced:
         factor = layer.weights.single_scale * x.single_scale
@@ -218,6 +231,43 @@ def _integer_lstm(
         steps = rescale(y, np.float32(2.0**-30 / output.scale))
         zero = int(output.declaration.zero_points[0])
         return [saturated(steps + zero, 8).astype(np.int8), new.astype(np.int16)]
+
+    return project, advance
+
+
+def _wide_lstm(
+    gates: dict[str, _Gate], hidden: Tensor, cell: Tensor, cell_clip: float
+) -> tuple[Callable[[Tensor], Tensors], Advance]:
+    """With 16-bit activations, as TFLite Micro has it. LiteRT has no such kernel."""
+    if "i" not in gates:
+        raise UnsupportedError("in int16, it needs an input gate")
+    check_symmetric(hidden, cell)
+    shift = _cell_exponent(cell) + 15 - GATE_BITS
+
+    def part(layer: WeightedSum, x: Tensor) -> Traced:
+        factor = float(layer.weights.single_scale * x.single_scale) * 2 ** (15 - GATE_BITS)
+        return saturated(rescale_wide(layer.sums(x), factor).astype(np.int32), 16)
+
+    def product(a: Traced, b: Traced, factor: float) -> Traced:
+        return saturated(rescale(a * b, factor), 16)
+
+    def project(rows: Tensor) -> Tensors:
+        layers = (WeightedSum(gate.weights, gate.bias) for gate in gates.values())
+        return [part(layer, rows).astype(np.int16) for layer in layers]
+
+    def advance(frame: Tensors, state: Tensors) -> Tensors:
+        past, opened = Tensor(hidden.declaration, state[0]), {}
+        for (name, gate), projected in zip(gates.items(), frame, strict=True):
+            total = part(WeightedSum(gate.recurrence, None), past) + projected.astype(np.int32)
+            opened[name] = (wide_tanh if name == "g" else wide_logistic)(saturated(total, 16) * 3)
+        kept = product(opened["f"], state[1].astype(np.int32), 2**-15)
+        new = saturated(kept + product(opened["i"], opened["g"], 2**-30 / cell.scale), 16)
+        if cell_clip > 0:
+            bound = int(min(cell_clip / cell.scale, 2**15 - 1))
+            new = clip(new, -bound, bound)
+        steps = new * (3 << shift) if shift >= 0 else (new * 3 + (1 << (-shift - 1))) >> -shift
+        y = product(opened["o"], wide_tanh(steps), 2**-30 / hidden.scale)
+        return [y.astype(np.int16), new.astype(np.int16)]
 
     return project, advance
 

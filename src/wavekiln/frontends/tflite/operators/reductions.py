@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from wavekiln.errors import UnsupportedError
-from wavekiln.frontends.tflite.codes import check_types, coded, recoded
+from wavekiln.frontends.tflite.codes import check_types, coded, coded_sum, recoded
 from wavekiln.frontends.tflite.registry import NUMBERS, PLAIN, operator
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.operators import reductions, sorting
@@ -75,10 +75,14 @@ def arg_min(x: Tensor, axis: Tensor, *, output_type: int = 0, result: Grid) -> T
     return reductions.argmin(x.data, axis.ints()[0]).astype(result.dtype)
 
 
-@operator("CUMSUM", PLAIN)
-def cumsum(x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False) -> Traced:
-    (along,) = axis.ints()
-    y = reductions.cumsum(flip(x.data, along) if reverse else x.data, along, exclusive)
+@operator("CUMSUM", (*PLAIN, "int8"))
+def cumsum(
+    x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False, result: Grid
+) -> Traced:
+    check_types(x, result)
+    (along,), terms = axis.ints(), x.centered() if x.is_coded else x.data
+    y = reductions.cumsum(flip(terms, along) if reverse else terms, along, exclusive)
+    y = coded_sum(y, x, result) if x.is_coded else y
     return flip(y, along) if reverse else y
 
 
