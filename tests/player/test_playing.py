@@ -49,7 +49,12 @@ def test_model(library, name):
     assert capture.info.is_compiled == (name == "lstm")
 
 
-@pytest.mark.parametrize("taps", [384, 385, 513, 4097, 16385, 70_000])
+@pytest.mark.parametrize("units", [25, 40, 64, 70, 150])
+def test_lstm_of_any_width(library, units):
+    assert_plays(library, nam.lstm(units, sample_rate=1000), frames=100)
+
+
+@pytest.mark.parametrize("taps", [15, 16, 64, 200, 384, 385, 513, 4097, 16385, 70_000])
 def test_impulse_response_of_any_length(library, taps):
     model = nam.linear(taps)
     capture, (*response, bias) = Capture(library, model), model["weights"]

@@ -5,11 +5,13 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from wavekiln.codegen.functions import Function
 from wavekiln.codegen.kernels import kernel_loops
+from wavekiln.codegen.loops.form import Expression, Op, call, rewritten
 from wavekiln.codegen.prelude import prelude
 from wavekiln.codegen.tables import braced
 from wavekiln.codegen.targets import Target
@@ -41,7 +43,9 @@ BLOCK = 64  # frames
 MOST_ROWS = 6  # of a product's tile; with two vectors each, they fit 16 registers
 MOST_VECTORS = 8
 POINTWISE_VECTORS = 2
-LSTM_CHAINS = 4  # partial sums of each gate
+RESPONSE_VECTORS = 4
+MOST_LSTM_VECTORS = 4  # of units in a tile; with three gates each, they fit 16 registers
+MOST_CHAINS, LSTM_SUMS = 4, 12  # partial sums of one gate, and of a whole tile
 PLAIN_ACTIVATIONS = (
     *("Tanh", "Sigmoid", "ReLU", "Hardtanh", "SiLU", "Hardswish", "Softsign", "Fasttanh"),
 )
@@ -81,10 +85,14 @@ def kernel_set(target: Target, symbol: str) -> list[str]:
     rows = range(1, MOST_ROWS + 1)
     products = {f"product_{x}": _product(target, x) for x in rows}
     pointwise = {f"pointwise_{name}": _pointwise(target, x) for name, x in POINTWISE.items()}
-    lstm = {f"lstm_{name}": _lstm(target, x) for name, x in LSTM.items()}
-    functions = products | pointwise | lstm
+    widths = range(1, MOST_LSTM_VECTORS + 1)
+    cells, outputs = (
+        {f"lstm_{name}_{x}": _lstm(target, half, x) for x in widths} for name, half in LSTM.items()
+    )
+    functions = products | pointwise | cells | outputs | {"response": _response(target)}
     code = [x.definition("static WK_KERNEL", name) for name, x in functions.items()]
-    fields = braced([target.lanes, braced(list(products)), braced(list(pointwise)), *lstm])
+    lists = [braced(list(x)) for x in (products, pointwise, cells, outputs)]
+    fields = braced([target.lanes, _segments(target) * target.lanes, "response", *lists])
     definition = f"WK_PRIVATE const kernel_set {symbol} = {fields};"
     return [prelude(target, "\n".join(code)), *code, definition]
 
@@ -137,6 +145,33 @@ def _product(target: Target, rows: int) -> Function:
     return given.function(Kernel(given.rows("out", dims), value, (), _product_tiling(target, rows)))
 
 
+def _segments(target: Target) -> int:
+    """The sums of a response's tile take half of the registers."""
+    return max(target.registers // (2 * RESPONSE_VECTORS), 1)
+
+
+def _response(target: Target) -> Function:
+    """Taps that lie a vector apart share their loads, most of which straddle two cache lines."""
+    given = _Arguments("out addend weights x", "frames spans")
+    lanes, segments = target.lanes, _segments(target)
+    dims, summed = (given["frames"],), (given["spans"], lanes)
+    value: Formula = given.access("addend", dims, [1])
+    for first in range(0, segments * lanes, lanes):
+        weights = given.access("weights", dims + summed, [0, segments * lanes, 1], first)
+        x = given.access("x", dims + summed, [1, segments * lanes, 1], first)
+        term = Product("mul", (weights, x), FLOAT32)
+        total = Reduction("add", summed, term, Literal.of(0, FLOAT32), len(dims))
+        value = Apply("add", (total, value), FLOAT32)
+    tiling = Tiling(lanes, 0, RESPONSE_VECTORS)
+    function = given.function(Kernel(given.access("out", dims, [1]), value, (), tiling))
+    return replace(function, loops=rewritten(function.loops, _held))
+
+
+def _held(value: Expression) -> Expression:
+    is_window = value.op is Op.LOAD and value.type.is_vector
+    return call("v_held", value.type, value) if is_window else value
+
+
 def _pointwise(target: Target, function: Callable[..., Traced]) -> Function:
     given = _Arguments(
         "out a b c numbers", "rows frames out_pitch a_pitch b_pitch c_pitch numbers_pitch"
@@ -150,10 +185,10 @@ def _pointwise(target: Target, function: Callable[..., Traced]) -> Function:
     return given.function(Kernel(given.rows("out", dims), _traced(function, operands), (), tiling))
 
 
-def _lstm(target: Target, function: Callable[..., Traced]) -> Function:
+def _lstm(target: Target, function: Callable[..., Traced], vectors: int) -> Function:
     """Units come in whole vectors, since the next frame's loads would wait for a partial store."""
-    given = _Arguments("out cell matrix x", "vectors inputs")
-    dims, summed = (given["vectors"], target.lanes), (given["inputs"],)
+    given = _Arguments("out cell matrix x", "inputs")
+    dims, summed = (vectors, target.lanes), (given["inputs"],)
     row = len(GATES) * target.lanes
     panel = (1 + given["inputs"]) * row
     x = given.access("x", dims + summed, [0, 0, 1])
@@ -162,7 +197,9 @@ def _lstm(target: Target, function: Callable[..., Traced]) -> Function:
         bias = given.access("matrix", dims, [panel, 1], place * target.lanes)
         weights = given.access("matrix", dims + summed, [panel, 1, row], row + place * target.lanes)
         operands[gate] = Reduction("add", summed, Product("mul", (x, weights), FLOAT32), bias, 2)
-    tiling = Tiling(target.lanes, 1, chains=LSTM_CHAINS)
+    gates = sum(name in GATES for name in inspect.signature(function).parameters)
+    chains = min(LSTM_SUMS // (gates * vectors), MOST_CHAINS)
+    tiling = Tiling(target.lanes, 1, row_axis=0, rows=vectors, chains=chains)
     out = given.access("out", dims, [target.lanes, 1])
     return given.function(Kernel(out, _traced(function, operands), (), tiling))
 

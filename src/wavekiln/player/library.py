@@ -147,6 +147,7 @@ def _constants_header() -> str:
         "DEFAULT_SLOPE": DEFAULT_SLOPE,
         "BLOCK": kernels.BLOCK,
         "MOST_ROWS": kernels.MOST_ROWS,
+        "MOST_LSTM_VECTORS": kernels.MOST_LSTM_VECTORS,
         "GATES": len(kernels.GATES),
         "PLAIN_ACTIVATIONS": ", ".join(map(syntax.string, kernels.PLAIN_ACTIVATIONS)),
         "PLAIN_ACTIVATION_COUNT": len(kernels.PLAIN_ACTIVATIONS),

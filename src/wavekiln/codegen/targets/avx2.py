@@ -43,6 +43,11 @@ _OPERATIONS = {
     __asm__ volatile("" : "+x"(v));
     #endif
     return v;""",
+    "v_held": """
+    #if WK_GNU && defined(__x86_64__)
+    __asm__("" : "+x"(v));
+    #endif
+    return v;""",
     "v_first_lane": "_mm_cvtss_f32(_mm256_castps256_ps128(v))",
     "v_exchange": """
     if (distance == 4) return _mm256_permute2f128_ps(v, v, 1);

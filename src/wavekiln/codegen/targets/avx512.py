@@ -37,6 +37,11 @@ _OPERATIONS = {
     else if (offsets_fit) _mm512_mask_i32scatter_ps(p, v_first(n), offsets, v, 4);
     else v_scatter_lanes(p, stride, v, n);""",
     "v_splat": "_mm512_set1_ps(x)",
+    "v_held": """
+    #if WK_GNU && defined(__x86_64__)
+    __asm__("" : "+v"(v));
+    #endif
+    return v;""",
     "v_first_lane": "_mm_cvtss_f32(_mm512_castps512_ps128(v))",
     "v_exchange": """
     if (distance == 8) return _mm512_shuffle_f32x4(v, v, 0x4E);

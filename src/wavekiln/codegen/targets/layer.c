@@ -74,6 +74,9 @@ $WK_VECTOR $vfloat $v_zip($vfloat a, $vfloat b, int half) {
 /* The same value, which the compiler then does not know to be the same. */
 $WK_VECTOR $vfloat $v_opaque($vfloat v) { return v; }
 
+/* The same value, in a register. GCC for x86 would load it again for each of its uses. */
+$WK_VECTOR $vfloat $v_held($vfloat v) { return v; }
+
 $WK_VECTOR $vfloat $v_gather_lanes(const float *p, ptrdiff_t stride, ptrdiff_t n) {
     float lanes[$WK_LANES];
     WK_UNROLL for (int i = 0; i < $WK_LANES; i++) lanes[i] = i < n ? p[i * stride] : 0.0f;

@@ -15,6 +15,9 @@ typedef void product_kernel(float *out, const float *addend, const float *bias, 
                             ptrdiff_t frames, ptrdiff_t taps, ptrdiff_t inputs, ptrdiff_t out_pitch,
                             ptrdiff_t addend_pitch, ptrdiff_t weights_pitch, ptrdiff_t x_pitch, ptrdiff_t dilation);
 
+/* out[t] = addend[t] + the sum of weights[k] * x[t + k], over whole spans of taps */
+typedef void response_kernel(float *out, const float *addend, const float *weights, const float *x, ptrdiff_t frames, ptrdiff_t spans);
+
 /* out[r, t] is a function of a[r, t], b[r, t], c[r, t] and the row's numbers. */
 typedef void pointwise_kernel(float *out, const float *a, const float *b, const float *c, const float *numbers,
                               ptrdiff_t rows, ptrdiff_t frames, ptrdiff_t out_pitch, ptrdiff_t a_pitch,
@@ -22,18 +25,27 @@ typedef void pointwise_kernel(float *out, const float *a, const float *b, const 
 
 /* Half of an LSTM's step. `x` holds the input and then the last output, and `matrix` is
  * [vector of units][the bias, then each of x][gate][lane]. */
-typedef void lstm_kernel(float *out, const float *cell, const float *matrix, const float *x, ptrdiff_t vectors, ptrdiff_t inputs);
+typedef void lstm_kernel(float *out, const float *cell, const float *matrix, const float *x, ptrdiff_t inputs);
 
 typedef struct {
-    int32_t lanes;
+    int32_t lanes, span_taps;
+    response_kernel *response;
     product_kernel *products[MOST_ROWS]; /* for one row, two rows, and so on */
     pointwise_kernel *pointwise[KERNEL_COUNT];
-    lstm_kernel *lstm_cell, *lstm_output;
+    lstm_kernel *lstm_cells[MOST_LSTM_VECTORS], *lstm_outputs[MOST_LSTM_VECTORS]; /* for one vector of units, and so on */
 } kernel_set;
 
-/* The rows of a product's next tile. The last two share what is left, so that neither is thin. */
-static inline ptrdiff_t tile_rows(ptrdiff_t left) {
-    return left <= MOST_ROWS ? left : left <= 2 * MOST_ROWS ? (left + 1) / 2 : MOST_ROWS;
+/* The size of the next tile. The last two share what is left, so that neither is thin. */
+static inline ptrdiff_t next_tile(ptrdiff_t left, ptrdiff_t most) { return left <= most ? left : left <= 2 * most ? (left + 1) / 2 : most; }
+
+static inline ptrdiff_t tile_rows(ptrdiff_t left) { return next_tile(left, MOST_ROWS); }
+
+/* out[t] = addend[t] + bias + the sum of weights[k] * x[t + k] */
+static inline void apply_response(const kernel_set *kernels, float *out, const float *addend, const float *bias,
+                                  const float *weights, const float *x, ptrdiff_t frames, ptrdiff_t taps) {
+    const ptrdiff_t spans = taps / kernels->span_taps, rest = taps % kernels->span_taps;
+    kernels->products[0](out, addend, bias, weights, x, frames, 1, rest, 0, 0, 1, 1, 0);
+    if (spans) kernels->response(out, out, weights + rest, x + rest, frames, spans);
 }
 
 /* A row of silence. It also stands in for any operand that a kernel does not read. */

@@ -90,7 +90,7 @@ static void compute_tail(const filter *f, const float *window) {
 void player_wk_run_filter(const filter *f, float *out, const float *x, ptrdiff_t frames) {
     while (frames) {
         const ptrdiff_t done = f->at->frame, count = frames < f->partition - done ? frames : f->partition - done;
-        f->kernels->products[0](out, f->tail + done, &f->bias, f->head, x + 1 - f->partition, count, 1, f->partition, 0, 0, 1, 1, 0);
+        apply_response(f->kernels, out, f->tail + done, &f->bias, f->head, x + 1 - f->partition, count, f->partition);
         out += count, x += count, frames -= count;
         f->at->frame = (done + count) % f->partition;
         if (!f->at->frame) compute_tail(f, x - f->window);

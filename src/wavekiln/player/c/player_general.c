@@ -78,6 +78,10 @@ static void convolve(const kernel_set *kernels, const task *t, ptrdiff_t frames)
     const ptrdiff_t outputs = (ptrdiff_t)(groups > 1 ? conv->outputs / groups : conv->outputs);
     const float *x = now(t->a) - (taps - 1) * dilation, *addend = now(t->b), *weights = t->weights, *bias = t->bias;
     float *out = now(t->out);
+    if (conv->is_response) {
+        apply_response(kernels, out, addend, bias, weights, x, frames, taps);
+        return;
+    }
     for (ptrdiff_t group = 0; group < groups; group++, x += inputs * t->a.pitch) {
         for (ptrdiff_t left = outputs, rows; left; left -= rows) {
             product_kernel *const product = kernels->products[(rows = tile_rows(left)) - 1];
@@ -125,6 +129,16 @@ static void copy_column(float *to, ptrdiff_t to_pitch, const float *from, ptrdif
     for (ptrdiff_t row = 0; row < rows; row++) to[row * to_pitch] = from[row * from_pitch];
 }
 
+/* Half of a step, tile by tile. The units of a tile share each broadcast of `x`. */
+static inline void run_gates(lstm_kernel *const *kernels, ptrdiff_t lanes, float *out, const float *cell, const float *matrix,
+                             const float *x, ptrdiff_t vectors, ptrdiff_t columns) {
+    for (ptrdiff_t done = 0, count; done < vectors; done += count) {
+        const ptrdiff_t unit = done * lanes;
+        count = next_tile(vectors - done, MOST_LSTM_VECTORS);
+        kernels[count - 1](out + unit, cell + unit, matrix + unit * GATES * (1 + columns), x, columns);
+    }
+}
+
 /* Each frame waits long for the one before it. The copies are placed where they fill that wait. */
 static void recur(const kernel_set *kernels, const task *t, ptrdiff_t frames) {
     const lstm_layout at = layout_of(&t->what);
@@ -135,8 +149,8 @@ static void recur(const kernel_set *kernels, const task *t, ptrdiff_t frames) {
     copy_column(last - at.inputs, 1, in, t->a.pitch, at.inputs);
     for (ptrdiff_t frame = 0; frame < frames; frame++) {
         float *const spare = last;
-        kernels->lstm_cell(cell, cell, t->weights, last - at.inputs, vectors, columns);
-        kernels->lstm_output(next, cell, t->weights, last - at.inputs, vectors, columns);
+        run_gates(kernels->lstm_cells, kernels->lanes, cell, cell, t->weights, last - at.inputs, vectors, columns);
+        run_gates(kernels->lstm_outputs, kernels->lanes, next, cell, t->weights, last - at.inputs, vectors, columns);
         if (frame) copy_column(out + frame - 1, t->out.pitch, last, 1, at.units);
         if (frame + 1 < frames) copy_column(next - at.inputs, 1, in + frame + 1, t->a.pitch, at.inputs);
         last = next, next = spare;
