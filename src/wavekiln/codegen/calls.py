@@ -128,10 +128,8 @@ class CallWriter:
                 self.code.add(f"{self._symbol(symbol)} = {self._dim(source)};")
             case Check(margin, problem):
                 self._fail_if(f"{self._dim(margin)} < 0", "WK_INVALID_SHAPE", problem)
-            case MaskHistory(Access(Buffer(history=history) as buffer)):
-                assert history and history.padding
-                end = self._dim(history.padding.end)
-                self.code.add(f"model_wk_mask_history(run, {self._ring_numbers[buffer]}, {end});")
+            case MaskHistory(Access(Buffer() as buffer)):
+                self._write_mask(buffer)
             case Loop() if id(step) in self._recurrences:
                 self._write_recurrence(*self._recurrences[id(step)])
             case Loop():
@@ -158,6 +156,17 @@ class CallWriter:
             self.code.add(f"{text}; {syntax.comment(origin)}" if origin else f"{text};")
         self._last_kernel = number
         self._mark()
+
+    def _write_mask(self, buffer: Buffer) -> None:
+        """Only frames near the signal's ends need the call, which costs a small model much."""
+        assert buffer.history and buffer.history.padding
+        padding, rate = buffer.history.padding, buffer.history.rate
+        last_needed = padding.start + padding.before * (padding.mode == "reflect")
+        position, end = "run->sizes[WK_POSITION]", self._dim(padding.end)
+        is_early = f"{position} * {rate} <= {last_needed}"
+        is_late = f"({position} + run->sizes[WK_HOPS]) * {rate} > {end}"
+        call = f"model_wk_mask_history(run, {self._ring_numbers[buffer]}, {end})"
+        self.code.add(f"if ({is_early} || {is_late}) {call};")
 
     def _write_recurrence(self, name: str, recurrence: Recurrence) -> None:
         starts = [Access(buffer, Pattern((), ())) for buffer in recurrence.function.pointers]

@@ -116,7 +116,8 @@ class Elements:
         value = (
             self._low_bytes(formula, point) if is_bytes else self.value(formula, point, as_vector)
         )
-        self.code.add(Store(self._place(access, point), value))
+        covered = Point(point.offsets) if self.tiling.fills_padding else point
+        self.code.add(Store(self._place(access, covered), value))
 
     def _low_bytes(self, formula: Formula, point: Point) -> Expression:
         """A vector whose lanes end in the right byte, which spares the casts their wrapping."""

@@ -1,6 +1,7 @@
-"""Makes one function of a loop of small kernels, in which its carries stay in registers."""
+"""Keeps the carries of small kernels in registers, whether a loop or the host repeats them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from wavekiln.codegen.functions import Function
 from wavekiln.codegen.kernels import kernel_loops
@@ -9,10 +10,12 @@ from wavekiln.codegen.loops.form import For, Scope, infix, size
 from wavekiln.codegen.loops.unrolling import is_straight, unroll
 from wavekiln.codegen.tiled_loops import counter
 from wavekiln.schedule.machine import Machine
-from wavekiln.schedule.program.buffers import Buffer, typical
+from wavekiln.schedule.program.buffers import Buffer, Role, typical
 from wavekiln.schedule.program.formulas import FLOAT32, FLOAT64, map_accesses, reductions
-from wavekiln.schedule.program.steps import Kernel, Loop, own_accesses
+from wavekiln.schedule.program.steps import Kernel, Loop, MaskHistory, Step, own_accesses
 from wavekiln.symbolic import Dim, Symbol, product, symbols_in
+
+LEAST_KERNEL_TERMS = 8  # The code of any kernel is about as long as so many multiply-adds.
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,37 @@ def as_recurrence(loop: Loop, machine: Machine) -> Recurrence | None:
     )
     origins = dict.fromkeys(origin for kernel in kernels for origin in kernel.origins)
     return Recurrence(function, [loop.first, loop.count, *(x.dim for x in given)], list(origins))
+
+
+def is_single_pass(steps: Sequence[Step], machine: Machine) -> bool:
+    """Whether a program is one pass of a small recurrence, whose kernels are best inlined."""
+    kernels = [step for step in steps if isinstance(step, Kernel)]
+    touched = [x for kernel in kernels for x, _ in own_accesses(kernel) if x.buffer]
+    return (
+        all(isinstance(step, Kernel | MaskHistory) for step in steps)
+        and any(x.buffer and x.buffer.role is Role.STATE for x in touched)
+        # Truths are bytes, which C lets share the arena with floats.
+        and all(x.dtype in (FLOAT32, bool) for x in touched)
+        and all(map(_is_plain, kernels))
+        and sum(max(_terms(x), LEAST_KERNEL_TERMS) for x in kernels) <= machine.unrolled_loop_terms
+    )
+
+
+def with_whole_stores(kernel: Kernel) -> Kernel:
+    """A load takes a whole store's value at once, but waits long for a partial one.
+
+    Buffers of the state and of the arena are padded to whole vectors, which leaves the room.
+    """
+    store, tiling, axis = kernel.store, kernel.tiling, kernel.tiling.vector_axis
+    if axis is None or axis >= len(kernel.dims) or tiling.matrix or store.dtype != FLOAT32:
+        return kernel
+    assert store.buffer
+    has_room = (
+        store.buffer.role in (Role.STATE, Role.TEMPORARY)
+        and (store.pattern.offset, store.pattern.strides[axis]) == (0, 1)
+        and kernel.dims[axis] == product(kernel.dims) == product(store.buffer.extents)
+    )
+    return replace(kernel, tiling=replace(tiling, fills_padding=has_room))
 
 
 def _is_plain(kernel: Kernel) -> bool:

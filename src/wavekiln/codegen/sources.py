@@ -8,7 +8,12 @@ from wavekiln.codegen import syntax
 from wavekiln.codegen.calls import CallWriter
 from wavekiln.codegen.functions import Function, kernel_function
 from wavekiln.codegen.prelude import prelude
-from wavekiln.codegen.recurrences import Recurrence, as_recurrence
+from wavekiln.codegen.recurrences import (
+    Recurrence,
+    as_recurrence,
+    is_single_pass,
+    with_whole_stores,
+)
 from wavekiln.codegen.routines import Call, Routine, share_routines
 from wavekiln.codegen.sorting import sort_functions
 from wavekiln.codegen.tables import Needs, Tables
@@ -40,8 +45,12 @@ class _Functions:
         owners = {id(x): name for loop, (name, _) in self.recurrences.items() for x in loop.body}
         self.kernels = [step for step in all_steps(steps) if isinstance(step, Kernel)]
         called = [kernel for kernel in self.kernels if id(kernel) not in owners]
-        self.calls = share_routines(called)
-        inlined = _inlined_routines(steps, called, self.calls)
+        if is_single_pass(steps, target.machine):
+            self.calls = share_routines(map(with_whole_stores, called))
+            inlined = {call.routine for call in self.calls}
+        else:
+            self.calls = share_routines(called)
+            inlined = _inlined_routines(steps, called, self.calls)
         self.names = {
             routine: f"kernel{number}" if routine in inlined else f"model_wk_{tag}kernel{number}"
             for number, routine in enumerate(dict.fromkeys(call.routine for call in self.calls))

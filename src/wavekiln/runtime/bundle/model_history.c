@@ -77,7 +77,6 @@ void model_wk_mask_history(wk_run *run, int32_t number, int64_t end) {
     const int64_t start = ring->start - now, reflects = ring->mode == WK_PAD_REFLECT;
     const int64_t last_needed = start + reflects * ring->before;
     end -= now;
-    if (last_needed < 0 && end >= count) return;
     if (ring->mode == WK_PAD_CONSTANT) {
         fill(run, number, ring->keep, ring->keep + wk_least(start, count) * ring->frame);
         if (end < count) fill(run, number, ring->keep + wk_most(end, 0) * ring->frame, ring->keep + count * ring->frame);

@@ -49,6 +49,7 @@ class Tiling:
     prefetch: int = 0  # Each step of a sum asks for so many bytes of the next vectors' weights.
     stretch: int = 0  # After so many steps, a long sum moves its partial sums to a total.
     is_general: bool = False  # The code takes any lengths, so that layers can share it.
+    fills_padding: bool = False  # The last vector is stored whole, past the end of its buffer.
     matrix: MatrixTiling | None = None
 
     def block_length(self, length: Dim) -> Dim:
