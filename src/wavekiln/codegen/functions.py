@@ -8,6 +8,7 @@ from wavekiln.codegen import syntax
 from wavekiln.codegen.kernels import kernel_loops
 from wavekiln.codegen.loops import spelling
 from wavekiln.codegen.loops.form import FAULT, Block
+from wavekiln.codegen.loops.holding import hold_shared_factors
 from wavekiln.codegen.loops.instructions import choose_instructions
 from wavekiln.codegen.loops.printer import c_lines
 from wavekiln.codegen.loops.runs import load_in_runs
@@ -21,6 +22,7 @@ from wavekiln.symbolic import Symbol
 PASSES: Mapping[str, Callable[[Block], Block]] = {
     "instructions": choose_instructions,
     "sharing": share_subexpressions,
+    "holding": hold_shared_factors,
 }
 
 
