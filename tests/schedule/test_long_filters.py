@@ -128,3 +128,12 @@ def test_streams_give_the_offline_result_after_every_reset(before, mode, value, 
         got = np.concatenate([y for piece in (*pieces, stream.flush()) for y in piece.values()], 2)
         assert_close(got, want)
         stream.reset()
+
+
+def test_both_directions_of_a_transform_share_their_matrix(force):
+    force(64, [1])
+    taps, matrix_bytes = noise(1024), 2 * 64 * 64 * 4
+    model = wk.compile(
+        lambda x: wk.ops.lfilter(taps, [1.0], x), example=(noise(9),), stream={"x": 0}, block=64
+    )
+    assert matrix_bytes < model.report.weight_bytes < 2 * matrix_bytes
