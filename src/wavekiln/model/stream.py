@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from wavekiln.bundle import Manifest
 from wavekiln.errors import InputError
@@ -73,9 +74,11 @@ class Stream:
 
     def process(self, samples: Any, knobs: Feeds | None = None) -> Array:
         """Sound in, sound out: as many frames as went in, late by `latency`."""
-        is_plain = type(samples) is np.ndarray and samples.dtype is FLOAT32 and knobs is None
-        if is_plain and self._is_mono and (result := self._process_block(samples)) is not None:
-            return result
+        # Python caches neither `np.ndarray` nor a call of an attribute that is no method.
+        if type(samples) is ndarray and samples.dtype is FLOAT32 and knobs is None:
+            process_block = self._process_block
+            if self._is_mono and (result := process_block(samples)) is not None:
+                return result
         return self._process_any(as_array("samples", samples), knobs or {})
 
     def reset(self) -> None:
