@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from support import tflite_cases as cases
+from support.checks import imported
 from support.tflite_cases import CASES, built
 from support.tflite_models import Graph, assert_matches_litert, assert_same, interpreted, litert
 
 import wavekiln as wk
 from wavekiln.frontends.tflite.registry import OPERATORS
+from wavekiln.primitives import Elementwise
 
 QUICK = {(x, "int8") for x in (cases.convolutions, cases.products, cases.activations)}
 EVERY_CASE = [(case, dtype) for case, dtypes in CASES.items() for dtype in dtypes]
@@ -71,6 +73,31 @@ def test_sums_of_int16_with_scales_that_are_powers_of_two(tmp_path):
         for is_chosen in (False, True):
             g.op(name, [a, b], name.title(), grid=(2**-12, 0), potScaleInt16=is_chosen)
     assert_matches_litert(g, tmp_path, is_compiled=False)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_sums_of_every_pair_of_bytes(dtype, tmp_path):
+    """The last scales give ties, which round away from zero, and sums too wide for a short form."""
+    g, codes = Graph(dtype), np.arange(256).astype(dtype)
+    a, b = g.input(256, 1), g.input(256)
+    for name, activation in [("ADD", cases.NONE), ("ADD", cases.RELU6), ("SUB", cases.RELU)]:
+        for gain in (0.02, 0.5, 2, 300):
+            grid = g.grid(gain=gain)
+            g.op(name, [a, b], name.title(), grid=grid, fusedActivationFunction=activation)
+    c, d = g.input(256, 1, grid=(1, 9)), g.input(256, grid=(0.5, 70))
+    for scale in (2, 2**-13):
+        g.op("SUB", [c, d], "Sub", grid=(scale, 100))
+    feeds = {"x0": codes[:, None], "x1": codes, f"x{c}": codes[:, None], f"x{d}": codes}
+    path = g.save(tmp_path)
+    assert_same(wk.compile(path).run(feeds), litert(path)(feeds))
+
+
+def test_a_sum_of_bytes_takes_one_shift(tmp_path):
+    g = Graph("int8")
+    g.op("ADD", [g.input(64), g.input(64)], "Add", grid=g.grid(gain=2))
+    steps = [node.primitive for node in imported(g.save(tmp_path)).graph.nodes]
+    assert steps.count(Elementwise("shift_down")) == 1
+    assert Elementwise("times_fraction") not in steps
 
 
 def test_four_bit_weights(tmp_path):

@@ -20,6 +20,7 @@ from wavekiln.frontends.tflite.registry import NUMBERS, PLAIN, QUANTIZED, REAL, 
 from wavekiln.frontends.tflite.tables import folded, look_up, tabulated
 from wavekiln.frontends.tflite.tensors import Grid, Tensor
 from wavekiln.operators import arithmetic
+from wavekiln.operators.byte_sums import ByteSum, matching_sum
 from wavekiln.operators.fixed_point import (
     inverse_root,
     multiply,
@@ -48,7 +49,18 @@ def _on_one_grid(a: Tensor, b: Tensor, shift: int) -> tuple[Traced, Traced, floa
     return steps(a), steps(b), scale
 
 
-def _additive(function: Binary) -> Callable[..., Traced]:
+def _additive(function: Binary, sign: int) -> Callable[..., Traced]:
+    def rescaled(a: Tensor, b: Tensor, result: Grid, activation: int) -> Traced:
+        shift = 15 if result.dtype == np.int16 else 20
+        left, right, scale = _on_one_grid(a, b, shift)
+        return recoded(function(left, right), scale / (2**shift * result.scale), result, activation)
+
+    def short_form(a: Tensor, b: Tensor, result: Grid, activation: int) -> ByteSum | None:
+        codes = (np.arange(256) + np.iinfo(result.dtype).min).astype(result.dtype)
+        rows = Tensor(a.declaration, constant(codes[:, None]))
+        table = folded(rescaled(rows, Tensor(b.declaration, constant(codes)), result, activation))
+        return matching_sum(codes, table, (a.scale / result.scale, sign * b.scale / result.scale))
+
     def add(
         a: Tensor,
         b: Tensor,
@@ -71,16 +83,15 @@ def _additive(function: Binary) -> Callable[..., Traced]:
                 for x, power in zip((a, b), powers, strict=False)
             )
             return coded(function(left, right), result, fused_activation_function)
-        shift = 15 if is_wide else 20
-        left, right, scale = _on_one_grid(a, b, shift)
-        factor = scale / (2**shift * result.scale)
-        return recoded(function(left, right), factor, result, fused_activation_function)
+        if not is_wide and (short := short_form(a, b, result, fused_activation_function)):
+            return short(a.data, b.data).astype(result.dtype)
+        return rescaled(a, b, result, fused_activation_function)
 
     return add
 
 
-operator("ADD", NUMBERS)(_additive(lambda a, b: a + b))
-operator("SUB", NUMBERS)(_additive(lambda a, b: a - b))
+operator("ADD", NUMBERS)(_additive(lambda a, b: a + b, 1))
+operator("SUB", NUMBERS)(_additive(lambda a, b: a - b, -1))
 
 
 @operator("MUL", NUMBERS)
