@@ -42,7 +42,12 @@ def exact_products(signed, unsigned, zero):
 def casts(x):
     signed, unsigned = x.astype(np.int8), (x * 3).astype(np.uint8)
     wide = signed.astype(np.int32) * unsigned.astype(np.int32) - 70000
-    return signed.T, unsigned[:, ::2], wide.T, wide.astype(np.int8), wide.astype(np.float32)
+    there_and_back = (
+        (unsigned.astype(np.int32) * 3 - 300).clip(*bounds).astype(np.int8).astype(np.int32) * 5
+        for bounds in [(-128, 127), (-129, 127), (0, 128)]
+    )
+    narrow = (signed.T, unsigned[:, ::2], wide.astype(np.int8))
+    return *narrow, wide.T, wide.astype(np.float32), *there_and_back
 
 
 @pytest.mark.parametrize("target", EVERY_TARGET)
@@ -73,6 +78,26 @@ def test_byte_products_of_any_size_are_exact(lowest, monkeypatch):
     tilings = [k.tiling for k in kernels(function, x) if k.tiling.quad_axis is not None]
     assert len(tilings) >= 5 and {t.is_symmetric for t in tilings} == {lowest == -127}
     assert_right_on("avx2", monkeypatch, function, [(x,)])
+
+
+def overlapping_windows(x):
+    """The channels come last, so that a row of each window is one run of bytes."""
+    data = integers(x, constant(np.int8(-7))).transpose([0, 3, 1, 2])
+    filters = (
+        integers(constant(codes(np.int8, n, 2, taps, 8)), None).transpose([0, 3, 1, 2])
+        for n, taps in [(4, 3), (19, 3), (3, 4), (8, 5)]
+    )
+    return [
+        conv(data, w, pads=[(0, 0), (1, 1)], strides=[1, stride]).transpose([0, 2, 3, 1])
+        for w, stride in zip(filters, (1, 1, 3, 2), strict=True)
+    ]
+
+
+@pytest.mark.parametrize("target", ["avx512-vnni", "neon-dot"])
+def test_overlapping_windows_of_bytes_share_their_loads(target, monkeypatch):
+    x = codes(np.int8, 1, 3, 41, 8)
+    assert 8 in {k.tiling.slide for k in kernels(overlapping_windows, x, target=target)}
+    assert_right_on(target, monkeypatch, overlapping_windows, [(x,)], 0)
 
 
 def quantised_layer(x, filters, groups=1, activation=lambda y: y):

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import cast
 
+import numpy as np
+
 from wavekiln.codegen.loops.builder import Builder
 from wavekiln.codegen.loops.form import (
     ADDRESS,
@@ -23,6 +25,7 @@ from wavekiln.codegen.loops.form import (
     pointer,
     size,
 )
+from wavekiln.ir import DType
 from wavekiln.schedule.program.formulas import (
     BYTES,
     FLOAT32,
@@ -82,6 +85,10 @@ class Elements:
                 return Expression(Op.LITERAL, kind, (), formula)
             case Reduction():
                 return self.totals[formula, point.along(formula.axes)]
+            case Apply("cast", (Apply("cast", (wide,), byte),), dtype) if (
+                byte in BYTES and dtype == wide.dtype == INT32 and _is_clamped_to(wide, byte)
+            ):
+                return self.value(wide, point, as_vector)
         operands = [self.value(operand, point, as_vector) for operand in formula.operands]
         if formula.function == "cast":
             return convert(operands[0], kind)
@@ -180,6 +187,15 @@ class Elements:
             terms.append((index, lookup.stride))
         terms += [(self.corner[axis], x) for axis, x in enumerate(strides) if x != 0]
         return index_sum(terms, access.pattern.offset + _offset(access, point))
+
+
+def _is_clamped_to(formula: Formula, dtype: DType) -> bool:
+    """Whether its bounds lie within the type's, so that a cast to that and back changes nothing."""
+    match formula:
+        case Apply("min", (Apply("max", (_, Literal(low))), Literal(high))):
+            limits = np.iinfo(dtype)
+            return limits.min <= int(low) <= int(high) <= limits.max
+    return False
 
 
 def _offset(access: Access, point: Point) -> Dim:

@@ -4,6 +4,7 @@ A convolution, a matrix product, a pooling and a plain copy differ only in their
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -47,6 +48,7 @@ from wavekiln.schedule.program.formulas import (
     reductions,
 )
 from wavekiln.schedule.program.steps import Kernel
+from wavekiln.schedule.program.tiles import QUAD
 from wavekiln.symbolic import Dim, ceil_divide, product
 
 SHORTEST_MOVED_ROW = 32
@@ -315,12 +317,16 @@ class _KernelWriter:
     def write_sliding_terms(self, axis: int, taps: int, sums: list[_Sum]) -> None:
         """Input by input, so that each is loaded once for all the windows that hold it."""
         row_axis, slide = cast(int, self.tiling.row_axis), self.tiling.slide
-        terms = [(total, tap) for total in sums for tap in range(taps)]
+        # The axis of a sum of bytes holds each tap's channels, over which a loop runs.
+        has_channels = self.tiling.quad_axis is not None
+        channels = math.gcd(slide, taps) if has_channels else 1
+        terms = [(total, tap) for total in sums for tap in range(0, taps, channels)]
         terms.sort(key=lambda term: term[0].point.offsets.get(row_axis, 0) * slide + term[1])
         self.elements.corner[axis] = size(0)
-        with self.code.scope():
-            for total, tap in terms:
-                self.add_term(total, total.partials[0], total.point.moved(axis, tap))
+        for _ in self.loop(axis, channels, QUAD, QUAD) if has_channels else [()]:
+            with self.code.scope():
+                for total, tap in terms:
+                    self.add_term(total, total.partials[0], total.point.moved(axis, tap))
 
     def add_term(self, total: _Sum, partial: Local, point: Point) -> None:
         part, kind = total.reduction, total.type

@@ -1,5 +1,6 @@
 """Gives each kernel its loop order and register tile."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from wavekiln.schedule.program.formulas import (
     reductions,
 )
 from wavekiln.schedule.program.steps import Kernel, Program, Step, map_steps
-from wavekiln.schedule.program.tiles import Tiling
+from wavekiln.schedule.program.tiles import QUAD, Tiling
 from wavekiln.schedule.settings import Settings
 from wavekiln.schedule.tile.blocking import loop_order
 from wavekiln.schedule.tile.load_runs import with_load_runs
@@ -49,11 +50,31 @@ def tile(
 ) -> Kernel:
     kernel = _in_registers(in_memory_order(kernel), machine, is_small, candidate)
     kernel = replace(kernel, tiling=with_load_runs(kernel, machine))
+    kernel = replace(kernel, tiling=_with_sliding_quads(kernel, machine))
     unrolled, rest = _unrolled(kernel, machine), _overlapped_rest(kernel, machine)
     kernel = replace(kernel, tiling=replace(kernel.tiling, unrolled=unrolled, overlapped_rest=rest))
     if any(_would_drift(part, kernel.tiling) for part in reductions(kernel.value)):
         return replace(kernel, tiling=replace(kernel.tiling, stretch=STRETCH))
     return kernel
+
+
+def _with_sliding_quads(kernel: Kernel, machine: Machine) -> Tiling:
+    """Lets rows whose windows of bytes overlap share their broadcasts, if the taps' weights fit."""
+    tiling = kernel.tiling
+    if tiling.quad_axis is None or tiling.row_axis is None or not machine.has_byte_dot:
+        return tiling
+    (part,) = reductions(kernel.value)
+    if not part.product or part.span or tiling.scalar_dot_bytes or tiling.is_general:
+        return tiling
+    (data, weights), length = part.product.factors, part.extents[-1]
+    slide = data.pattern.strides[tiling.row_axis]
+    if not (isinstance(slide, int) and isinstance(length, int) and 0 < slide < length):
+        return tiling
+    channels = math.gcd(slide, length)
+    if channels % QUAD or tiling.row_axis in weights.axes or tiling.chains > 1 or tiling.prefetch:
+        return tiling
+    fits = (tiling.rows + length // channels) * tiling.vectors < machine.registers
+    return replace(tiling, slide=slide) if fits else tiling
 
 
 def _unrolled(kernel: Kernel, machine: Machine) -> int:
