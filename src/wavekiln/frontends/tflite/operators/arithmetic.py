@@ -43,7 +43,7 @@ def _on_one_grid(a: Tensor, b: Tensor, shift: int) -> tuple[Traced, Traced, floa
 
     def steps(x: Tensor) -> Traced:
         if shift and 2 * x.scale == scale:  # Halving an even number needs no rounding.
-            return x.centered() * 2 ** (shift - 1)
+            return x.centered() * (1 << (shift - 1))
         return rescale(x.centered() * 2**shift, x.scale / scale)
 
     return steps(a), steps(b), scale
