@@ -16,6 +16,7 @@ from wavekiln.schedule.program.steps import Kernel, Loop, MaskHistory, Step, own
 from wavekiln.symbolic import Dim, Symbol, product, symbols_in
 
 LEAST_KERNEL_TERMS = 8  # The code of any kernel is about as long as so many multiply-adds.
+SHORTEST_CHAIN = 3  # With fewer terms, adding the partial sums takes longer than they save.
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def as_recurrence(loop: Loop, machine: Machine) -> Recurrence | None:
     }
     kernels = [x.map(lambda y: map_accesses(y, lambda z: z.substitute(renamed))) for x in kernels]
 
-    body = unroll(tuple(Scope(kernel_loops(kernel)) for kernel in kernels))
+    body = unroll(tuple(Scope(kernel_loops(_with_short_chains(x, machine))) for x in kernels))
     if not is_straight(body):
         return None
     body = forward_stores(body, lanes)
@@ -85,21 +86,35 @@ def is_single_pass(steps: Sequence[Step], machine: Machine) -> bool:
     )
 
 
-def with_whole_stores(kernel: Kernel) -> Kernel:
-    """A load takes a whole store's value at once, but waits long for a partial one.
+def for_single_pass(kernel: Kernel, machine: Machine) -> Kernel:
+    """Writes out the sums. A load waits long for a partial store, so stores are whole."""
+    unrolled, fills_padding = machine.unrolled_loop_terms, _ends_in_padding(kernel)
+    tiling = replace(kernel.tiling, unrolled=unrolled, fills_padding=fills_padding)
+    return kernel if kernel.tiling.matrix else replace(kernel, tiling=tiling)
 
-    Buffers of the state and of the arena are padded to whole vectors, which leaves the room.
-    """
-    store, tiling, axis = kernel.store, kernel.tiling, kernel.tiling.vector_axis
-    if axis is None or axis >= len(kernel.dims) or tiling.matrix or store.dtype != FLOAT32:
+
+def _with_short_chains(kernel: Kernel, machine: Machine) -> Kernel:
+    """The next pass waits for a lone vector's sums, so their latency counts and not their work."""
+    sums, tiling = reductions(kernel.value), kernel.tiling
+    if not sums or not 1 < typical(product(kernel.dims)) <= tiling.lanes:
         return kernel
+    terms = min(typical(product(part.extents)) for part in sums)
+    room = machine.registers // 2 // (len(sums) * tiling.rows)
+    chains = min(machine.sum_latency, room, terms // SHORTEST_CHAIN)
+    return replace(kernel, tiling=replace(tiling, chains=max(chains, tiling.chains)))
+
+
+def _ends_in_padding(kernel: Kernel) -> bool:
+    """Whether it fills a buffer of the state or the arena, which are padded to whole vectors."""
+    store, axis = kernel.store, kernel.tiling.vector_axis
+    if axis is None or axis >= len(kernel.dims) or store.dtype != FLOAT32:
+        return False
     assert store.buffer
-    has_room = (
+    return (
         store.buffer.role in (Role.STATE, Role.TEMPORARY)
         and (store.pattern.offset, store.pattern.strides[axis]) == (0, 1)
         and kernel.dims[axis] == product(kernel.dims) == product(store.buffer.extents)
     )
-    return replace(kernel, tiling=replace(tiling, fills_padding=has_room))
 
 
 def _is_plain(kernel: Kernel) -> bool:

@@ -11,8 +11,8 @@ from wavekiln.codegen.prelude import prelude
 from wavekiln.codegen.recurrences import (
     Recurrence,
     as_recurrence,
+    for_single_pass,
     is_single_pass,
-    with_whole_stores,
 )
 from wavekiln.codegen.routines import Call, Routine, share_routines
 from wavekiln.codegen.sorting import sort_functions
@@ -46,7 +46,7 @@ class _Functions:
         self.kernels = [step for step in all_steps(steps) if isinstance(step, Kernel)]
         called = [kernel for kernel in self.kernels if id(kernel) not in owners]
         if is_single_pass(steps, target.machine):
-            self.calls = share_routines(map(with_whole_stores, called))
+            self.calls = share_routines(for_single_pass(x, target.machine) for x in called)
             inlined = {call.routine for call in self.calls}
         else:
             self.calls = share_routines(called)
