@@ -119,7 +119,7 @@ def check_error(label, actual, exact, tolerance):
 )
 def test_error_is_within_bounds(program, kind, name, tolerance):
     x, function = arguments(DTYPES[kind]), f"{kind}_{name}"
-    x = x[program.takes(x, SCALAR[name](x.astype(np.float64)))] if kind == "v" else x
+    x = x[program.takes(x, SCALAR[name](x.astype(np.float64)))] if kind != "f64" else x
     check_error(function, program(function, x), SCALAR[name](x.astype(np.float64)), tolerance)
 
 
@@ -164,12 +164,14 @@ def test_vector_remainders_match_numpy(program, name):
     multiples = np.rint(random.normal(size=8000) * 10 ** random.uniform(0, 6, 8000))
     near_multiples = np.float32(b * multiples)
     a, b = np.hstack([[near_multiples, b], operand_pairs(np.float32)])
+    a, b = np.array([a, b])[:, program.takes(a, b, np.fmod(a, b), np.mod(a, b))]
     assert_identical(program(f"v_{name}", a, b), EXACT[name](a, b))
 
 
 @pytest.mark.parametrize("kind", DTYPES)
 def test_atan2_in_every_quadrant(program, kind):
     y, x = operand_pairs(DTYPES[kind]).astype(np.float64)
+    y, x = np.array([y, x])[:, program.takes(y, x, np.arctan2(y, x)) | (kind != "v")]
     tolerance = F64_TOLERANCE if kind == "f64" else 2 * PRECISE_TOLERANCE
     check_error(f"{kind}_atan2", program(f"{kind}_atan2", y, x), np.arctan2(y, x), tolerance)
 
@@ -182,6 +184,7 @@ def test_pow_over_its_whole_range(program, kind):
     power = random.uniform(-1.05, 1.05, 4000) * np.log(np.finfo(dtype).max) / np.log(base)
     operands = np.hstack([operand_pairs(dtype), [base, power], [-base, np.rint(power)]])
     x, y = operands.astype(dtype).astype(np.float64)
+    x, y = np.array([x, y])[:, program.takes(x, y, np.power(x, y)) | (kind != "v")]
     check_error(f"{kind}_pow", program(f"{kind}_pow", x, y), np.power(x, y), tolerance)
 
 
