@@ -10,7 +10,7 @@ from onnx.backend.test.loader import load_model_tests
 from support.onnx_models import imported, noise, one_node, parse, run
 
 import wavekiln as wk
-from wavekiln.frontends.onnx.registry import MICROSOFT, OPERATORS
+from wavekiln.frontends.onnx.registry import OPERATORS
 from wavekiln.ir import Graph, Network
 
 CASES_PER_OPERATOR = 2
@@ -51,7 +51,7 @@ def operator_cases():
 
 def supported_operators():
     """ONNX has no cases for ONNX Runtime's operators, which are tested against that runtime."""
-    return {name for domain, name in OPERATORS if domain != MICROSOFT}
+    return {name for domain, name in OPERATORS if onnx.defs.has(name, domain)}
 
 
 def joined(cases):
