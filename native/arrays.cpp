@@ -83,6 +83,21 @@ void import_numpy() {
 
 bool is_array(PyObject *object) { return PyArray_Check(object); }
 
+bool is_plain_array(PyObject *object, PyObject *dtype, PyObject *shape) {
+    if (!PyArray_CheckExact(object)) return false;
+    PyArrayObject *array = as_array(object);
+    if (reinterpret_cast<PyObject *>(PyArray_DESCR(array)) != dtype || !PyArray_ISCARRAY_RO(array) ||
+        PyArray_NDIM(array) != PyTuple_GET_SIZE(shape))
+        return false;
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
+        PyObject *dim = PyTuple_GET_ITEM(shape, axis);
+        if (!PyLong_Check(dim)) continue;
+        int overflow;
+        if (PyLong_AsLongLongAndOverflow(dim, &overflow) != PyArray_DIM(array, axis)) return false;
+    }
+    return true;
+}
+
 const wk_packed_tensor *describe_array(PyObject *object, Arena &arena) {
     PyArrayObject *array = as_array(object);
     const wk_packed_dtype dtype = packed_dtype(PyArray_DESCR(array));

@@ -11,6 +11,10 @@ void import_numpy();
 
 bool is_array(PyObject *object);
 
+// Whether `object` is a bare, aligned, row-major array of `dtype` that fits the tuple `shape`, in
+// which anything but an int stands for an open dim.
+bool is_plain_array(PyObject *object, PyObject *dtype, PyObject *shape);
+
 // Shares the array's memory, unless it is byte-swapped or misaligned: then a read-only copy.
 const wk_packed_tensor *describe_array(PyObject *array, Arena &arena);
 

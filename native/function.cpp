@@ -99,6 +99,40 @@ PyObject *call_function(PyObject *self, PyObject *const *objects, size_t flagged
     });
 }
 
+bool is_tuple_of(PyObject *object, Py_ssize_t size) { return PyTuple_Check(object) && PyTuple_GET_SIZE(object) == size; }
+
+PyObject *call_with_feeds(PyObject *self, PyObject *const *objects, Py_ssize_t given) {
+    return guarded([&]() -> nb::object {
+        if (given != 3 || !PyTuple_Check(objects[1]) || !PyTuple_Check(objects[2]))
+            fail(PyExc_TypeError, "expected the feeds, a tuple of inputs and a tuple of names");
+        PyObject *feeds = objects[0], *inputs = objects[1], *names = objects[2];
+        const Py_ssize_t count = PyTuple_GET_SIZE(inputs);
+        if (!PyDict_CheckExact(feeds) || PyDict_GET_SIZE(feeds) != count) return nb::none();
+
+        // The tuple keeps the arrays alive, should another thread change the dict during the call.
+        const nb::object arrays = checked(PyTuple_New(count));
+        for (Py_ssize_t index = 0; index < count; index++) {
+            PyObject *input = PyTuple_GET_ITEM(inputs, index);
+            if (!is_tuple_of(input, 3) || !PyTuple_Check(PyTuple_GET_ITEM(input, 2)))
+                fail(PyExc_TypeError, "expected each input as its name, dtype and shape");
+            PyObject *array = PyDict_GetItemWithError(feeds, PyTuple_GET_ITEM(input, 0));
+            if (!array && PyErr_Occurred()) throw nb::python_error();
+            if (!array || !is_plain_array(array, PyTuple_GET_ITEM(input, 1), PyTuple_GET_ITEM(input, 2)))
+                return nb::none();
+            PyTuple_SET_ITEM(arrays.ptr(), index, Py_NewRef(array));
+        }
+
+        const nb::object results = checked(call_function(self, PySequence_Fast_ITEMS(arrays.ptr()), count, nullptr));
+        if (!is_tuple_of(results.ptr(), PyTuple_GET_SIZE(names)))
+            fail(PyExc_TypeError, "expected the function to return a tuple with one result for each name");
+        nb::object named = checked(PyDict_New());
+        for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(names); index++)
+            if (PyDict_SetItem(named.ptr(), PyTuple_GET_ITEM(names, index), PyTuple_GET_ITEM(results.ptr(), index)) < 0)
+                throw nb::python_error();
+        return named;
+    });
+}
+
 PyObject *call_as_operator(PyObject *self, PyObject *const *objects, size_t flagged_count, PyObject *keywords) {
     return guarded([&] { return call_operator(*callee_in(self)->op, objects, PyVectorcall_NARGS(flagged_count), keywords); });
 }
@@ -158,6 +192,8 @@ nb::object create_function_type() {
     static PyMethodDef methods[] = {
         {"bind", reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(bind_function)), METH_FASTCALL,
          "The same function with its first arguments converted once and kept alive."},
+        {"call_with_feeds", reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(call_with_feeds)), METH_FASTCALL,
+         "Takes the arguments from a dict and names the results, or returns None if the feeds need any care."},
         {}};
     static PyType_Slot slots[] = {
         {Py_tp_doc, const_cast<char *>("A packed function: C code, or a registered Python callable.")},

@@ -1,4 +1,5 @@
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -32,6 +33,16 @@ def test_any_form_of_array_is_taken(product, form):
     assert_close(product.run({"a": form(A), "b": B})["y"], A @ B)
 
 
+def test_plain_feeds_are_not_checked_in_python(product, monkeypatch):
+    stream = product.stream()
+    monkeypatch.delattr("wavekiln.model.feeds.InputSlot.dense")
+    for call in (product.run, stream.push):
+        a = A[:7].copy()
+        held = sys.getrefcount(a)
+        assert_close(call({"b": B, "a": a})["y"], a @ B)
+        assert sys.getrefcount(a) == held
+
+
 def test_results_belong_to_the_caller(product):
     first = product(A, B)
     product(-A[:7], B)
@@ -43,6 +54,8 @@ def test_results_belong_to_the_caller(product):
     [
         ({"a": A}, "'b' is missing"),
         ({"a": A, "c": B}, "'b' is missing, and there is no input 'c'"),
+        ({"a": A, "b": B, "c": B}, "there is no input 'c'"),
+        ({"a": A, "b": B.reshape(50, 300)}, r"'b' needs the shape \[300, 50\]"),
         ({"a": A, "b": B.T}, r"'b' needs the shape \[300, 50\], not \[50, 300\]"),
         ({"a": A[0], "b": B}, "'a' needs the shape"),
         ({"a": A[:0], "b": B}, r"'a' is \[0, 300\]"),
@@ -54,6 +67,8 @@ def test_results_belong_to_the_caller(product):
 def test_wrong_feeds_are_named(product, feeds, words):
     with pytest.raises(wk.InputError, match=words):
         product.run(feeds)
+    with pytest.raises(wk.InputError, match=words):
+        product.stream().push(feeds)
 
 
 def test_threads_share_a_model(product):

@@ -15,6 +15,7 @@ Feeds: TypeAlias = Mapping[str, Any]
 class InputSlot:
     def __init__(self, info: TensorInfo) -> None:
         self.info, self.name, self.dtype = info, info.name, np.dtype(info.dtype)
+        self.form = (self.name, self.dtype, tuple(info.shape))  # as the bridge checks it
 
     def dense(self, given: Any) -> Array:
         """`given` as a row-major array of this input's type."""

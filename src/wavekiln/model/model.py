@@ -25,7 +25,9 @@ class Model:
         self.bundle, self._manifest = bundle, bundle.manifest
         self._slots = [InputSlot(info) for info in bundle.manifest.inputs]
         self._input_names = [info.name for info in bundle.manifest.inputs]
-        self._output_places = list(enumerate(info.name for info in bundle.manifest.outputs))
+        self._forms = tuple(slot.form for slot in self._slots)
+        self._output_names = tuple(info.name for info in bundle.manifest.outputs)
+        self._has_state = bundle.manifest.has_state
         self._idle: list[Instance] = []
         self._engine: Engine | None = None
         if runnable_target(self._manifest):
@@ -78,10 +80,16 @@ class Model:
         if self._lends:
             return self._run_lending(instance, feeds)
         try:
-            if self._manifest.has_state:
+            if self._has_state:
                 return self._run_afresh(instance, feeds)
+            try:
+                named = instance.run.call_with_feeds(feeds, self._forms, self._output_names)
+            except InputError as error:
+                raise with_shapes(error, self._slots, [*map(feeds.get, self.inputs)]) from None
+            if named is not None:
+                return named
             results = self._run_stateless(instance.run, feeds)
-            return {name: results[place] for place, name in self._output_places}
+            return {name: results[place] for place, name in enumerate(self._output_names)}
         finally:
             self._idle.append(instance)
 

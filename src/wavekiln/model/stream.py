@@ -22,7 +22,8 @@ class Stream:
     def __init__(self, manifest: Manifest, instance: Instance) -> None:
         self._manifest, self._instance = manifest, instance
         self._slots = [InputSlot(info) for info in manifest.inputs]
-        self._names = [info.name for info in manifest.outputs]
+        self._forms = tuple(slot.form for slot in self._slots)
+        self._names = tuple(info.name for info in manifest.outputs)
         self._knobs: dict[str, Array] = {}  # the instance borrows them
         self._is_mono = manifest.channels == (1, 1)
         self._process = instance.function("process", *(manifest.channels or (1, 1)))
@@ -52,6 +53,14 @@ class Stream:
 
         An input without a time axis keeps its value until it is given again.
         """
+        if self._manifest.block is None:
+            try:
+                named = self._instance.run.call_with_feeds(feeds, self._forms, self._names)
+            except InputError as error:
+                given = [feeds[slot.name] for slot in self._slots]
+                raise with_shapes(error, self._slots, given) from None
+            if named is not None:
+                return named
         check_names(feeds, self._slots, list(self._knobs))
         arrays = [
             slot.dense(feeds[slot.name]) if slot.name in feeds else None for slot in self._slots

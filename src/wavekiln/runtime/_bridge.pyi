@@ -10,6 +10,18 @@ class Function:
         """Only the operators of `wk.ops` take keywords."""
     def bind(self, *leading_args: object) -> Function:
         """The same function with its first arguments converted once and kept alive."""
+    def call_with_feeds(
+        self,
+        feeds: object,
+        inputs: tuple[tuple[str, object, tuple[int | str, ...]], ...],
+        result_names: tuple[str, ...],
+        /,
+    ) -> dict[str, Any] | None:
+        """Takes the arguments from a dict, and names the results.
+
+        Each input is a name, a dtype and a shape. Unless `feeds` holds just those, as dense NumPy
+        arrays, nothing is called and the result is None.
+        """
 
 @final
 class Library:
