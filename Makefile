@@ -27,7 +27,7 @@ test-lowest:
 	$(PYTHON) -m venv $(LOWEST)
 	$(PYTHON) tools/lowest_versions.py > $(LOWEST)/constraints.txt
 	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/constraints.txt \
-		'.[plot]' onnxruntime pytest pytest-xdist
+		'.[plot]' onnx-ir onnxruntime pytest pytest-xdist
 	$(LOWEST)/bin/pytest -n 2 -m "not slow" $(LOWEST_TESTS)
 
 test-gpu:
