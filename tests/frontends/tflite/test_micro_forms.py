@@ -21,15 +21,14 @@ def shaped(g, name, inputs, shape, options=None, grid=..., **fields):
 
 
 def sums(g):
-    x = g.input(3, 40, 5)
+    """TFLite Micro's own sums are right only with this zero point."""
+    x = g.input(3, 40, 5, grid=(g.grid()[0], 0))
     terms = [x, *(g.input(3, 40, 5, grid=g.grid_of(x)) for _ in range(4))]
     for count, gain in [(2, 0.7), (3, 2), (5, 4)]:
         shaped(g, "ADD_N", terms[:count], (3, 40, 5), grid=g.grid(gain=gain))
     for axis, exclusive, reverse in itertools.product((1, -1), (False, True), (False, True)):
         fields = {"grid": g.grid(gain=6), "exclusive": exclusive, "reverse": reverse}
         shaped(g, "CUMSUM", [x, np.int32(axis)], (3, 40, 5), "Cumsum", **fields)
-    wrapping = [g.input(200, grid=(0.02, -128)), np.int32(0)]
-    shaped(g, "CUMSUM", wrapping, (200,), "Cumsum", grid=(0.7, 0))
 
 
 def squared_differences(g):
@@ -76,6 +75,18 @@ def test_the_codes_are_those_of_tflite_micro(case, dtype, is_compiled, tmp_path)
         wanted = [oracle.get_output(place) for place in range(len(g.graph.outputs))]
         assert all(len(np.unique(y)) > 30 for y in wanted)
         assert_same(push(feeds), wanted)
+
+
+def test_sums_are_true_with_any_zero_point_and_length(tmp_path):
+    g, grid = Graph("int8"), (0.02, -128)
+    a, b = g.input(200, grid=grid), g.input(200, grid=grid)
+    shaped(g, "ADD_N", [a, b], (200,), grid=(0.05, -100))
+    shaped(g, "CUMSUM", [a, np.int32(0)], (200,), "Cumsum", grid=(4.0, -100))
+    feeds = g.feeds()
+    x, y = ((codes + 128.0) * 0.02 for codes in feeds.values())
+    added, running = wk.compile(g.save(tmp_path)).run(feeds).values()
+    np.testing.assert_allclose(added, (x + y) / 0.05 - 100, atol=0.51)
+    np.testing.assert_allclose(running, x.cumsum() / 4 - 100, atol=0.51)
 
 
 def test_what_tflite_micro_refuses_is_refused(tmp_path):

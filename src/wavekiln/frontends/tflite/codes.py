@@ -68,12 +68,13 @@ def recoded(
 
 
 def coded_sum(steps: Traced, terms: Grid, result: Grid) -> Traced:
-    """The codes of a sum of bytes, as TFLite Micro's `ADD_N` and `CUMSUM` give them.
+    """The codes of a sum of bytes, rounded as in TFLite Micro's `ADD_N` and `CUMSUM`.
 
-    Those start from the code 0, not from the zero point, and keep 19 binary places in 32 bits.
+    Those keep 19 binary places in 32 bits. A sum too large for that keeps none here.
     """
-    places = 19
-    return recoded((steps - terms.zero) * 2**places, terms.scale / 2**places / result.scale, result)
+    places, factor = 19, terms.scale / result.scale
+    fine = recoded(steps * 2**places, factor / 2**places, result)
+    return where(abs(steps) < 2 ** (31 - places), fine, recoded(steps, factor, result))
 
 
 def nearest(x: Traced) -> Traced:
