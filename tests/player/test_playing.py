@@ -66,6 +66,18 @@ def test_impulse_response_of_any_length(library, taps):
     assert_close(in_pieces(capture, sound), np.float32(want[: len(sound)] + bias), 2e-6)
 
 
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan, 3e38])
+def test_a_long_response_treats_extreme_samples_as_the_plain_sum_does(library, value):
+    model = nam.linear(1000, bias=False)
+    capture = Capture(library, model)
+    sound = sound_for(capture, 3000)
+    sound[700:702] = value, 0 if np.isinf(value) else value
+    got, want = in_pieces(capture, sound), np.convolve(sound, model["weights"])[:3000]
+    np.testing.assert_allclose(got[700:1700], want[700:1700], rtol=1e-3)
+    assert_close(got[2000:], np.float32(want[2000:]), 2e-6)
+    assert np.isfinite(got[1701:]).all()
+
+
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)
 def test_activation(library, activation):
     assert_plays(library, small((4,), activation=activation))

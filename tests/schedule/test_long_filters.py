@@ -100,6 +100,21 @@ def test_outputs_depend_only_on_their_own_window(force, is_stream):
     assert_close(got[10000:], want[10000:])
 
 
+@pytest.mark.parametrize("is_stream", [False, True], ids=["offline", "stream"])
+def test_infinities_and_huge_samples_give_what_the_direct_sum_gives(is_stream):
+    taps, x = noise(3000) / 1000, noise(20000)
+    x[[100, 5000, 6000]], x[12000:12100] = (np.inf, -np.inf, np.inf), 3e38
+    options = {"stream": {"x": 0}} if is_stream else {"shapes": {"x": (None,)}}
+    model = wk.compile(lambda x: wk.ops.lfilter(taps, [1.0], x), example=(x[:9],), **options)
+    assert model.report.weight_bytes > 2 * taps.nbytes
+    got, want = in_pieces(model.stream(), x, 150) if is_stream else model(x), filtered(x, taps)
+    is_finite = np.isfinite(want)
+    assert np.isinf(want).sum() > 5000
+    np.testing.assert_array_equal(got[~is_finite], want[~is_finite])
+    assert_close(got[:12000][is_finite[:12000]], want[:12000][is_finite[:12000]])
+    assert_close(got[12000:], want[12000:])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("target", EVERY_TARGET)
 def test_every_target_computes_the_partitions(target, monkeypatch):

@@ -11,12 +11,15 @@
 /* A window of two partitions is a matrix of ROWS rows, whose columns have BINS frequencies each. */
 enum { ROWS = 32, BINS = ROWS / 2, SHORTEST_PARTITION = 128, LONGEST_PARTITION = 1024 };
 
-typedef struct { ptrdiff_t frame, newest; } position;
+typedef struct {
+    ptrdiff_t frame, newest;
+    int is_spoilt; /* The transforms met an infinity, a NaN or an overflow, so the plain sum stands in. */
+} position;
 
 struct filter {
     const kernel_set *kernels;
-    ptrdiff_t partition, window, columns, partitions;
-    float bias, *head, *spectra;
+    ptrdiff_t taps, partition, window, columns, partitions;
+    float bias, *response, *spectra; /* The response has its oldest lag first. */
     float *down, *rotation, *across, *back_across, *back_rotation, *back_up; /* the transforms' matrices */
     /* These are in the state. */
     position *at;
@@ -77,6 +80,15 @@ static void transform_back(const filter *f, float *out) {
 
 /* ---- Running ---- */
 
+/* The count is a multiple of a line, which lets compilers use vectors. */
+static int are_finite(const float *x, ptrdiff_t count) {
+    float sums[LINE_FLOATS] = {0}, total = 0;
+    for (ptrdiff_t first = 0; first < count; first += LINE_FLOATS)
+        for (int i = 0; i < LINE_FLOATS; i++) sums[i] += x[first + i];
+    for (int i = 0; i < LINE_FLOATS; i++) total += sums[i];
+    return wk_is_finite(&total);
+}
+
 /* What all partitions but the first add to the frames that come next. */
 static void compute_tail(const filter *f, const float *window) {
     ptrdiff_t past = f->at->newest = (f->at->newest + 1) % f->partitions;
@@ -85,12 +97,18 @@ static void compute_tail(const filter *f, const float *window) {
     for (ptrdiff_t i = 0; i < f->partitions; i++, past = (past ? past : f->partitions) - 1)
         add_complex_product(f, f->scratch[0], f->past_spectra + past * f->window, f->spectra + i * f->window);
     transform_back(f, f->tail);
+    f->at->is_spoilt = !are_finite(f->tail, f->partition);
+}
+
+static void apply_lags(const filter *f, float *out, const float *addend, const float *x, ptrdiff_t frames, ptrdiff_t lags) {
+    apply_response(f->kernels, out, addend, &f->bias, f->response + f->taps - lags, x + 1 - lags, frames, lags);
 }
 
 void player_wk_run_filter(const filter *f, float *out, const float *x, ptrdiff_t frames) {
     while (frames) {
         const ptrdiff_t done = f->at->frame, count = frames < f->partition - done ? frames : f->partition - done;
-        apply_response(f->kernels, out, f->tail + done, &f->bias, f->head, x + 1 - f->partition, count, f->partition);
+        if (f->at->is_spoilt) apply_lags(f, out, zeros, x, count, f->taps);
+        else apply_lags(f, out, f->tail + done, x, count, f->partition);
         out += count, x += count, frames -= count;
         f->at->frame = (done + count) % f->partition;
         if (!f->at->frame) compute_tail(f, x - f->window);
@@ -131,11 +149,11 @@ const filter *player_wk_new_filter(player_t *self, const kernel_set *kernels, co
     const ptrdiff_t partition = (ptrdiff_t)partition_for(taps), window = 2 * partition, both = 2 * window / ROWS;
     const ptrdiff_t partitions = ((ptrdiff_t)taps - 1) / partition;
     filter *f = player_wk_allocate(self, 1, sizeof *f);
-    float *next = player_wk_allocate(self, partition + (partitions + 2) * window + 3 * ROWS * BINS + 2 * both * both, sizeof *next);
+    float *next = player_wk_allocate(self, rounded_up(taps, LINE_FLOATS) + (partitions + 2) * window + 3 * ROWS * BINS + 2 * both * both, sizeof *next);
     if (!f || !next) return NULL;
-    f->kernels = kernels, f->bias = bias;
+    f->kernels = kernels, f->bias = bias, f->taps = (ptrdiff_t)taps;
     f->partition = partition, f->window = window, f->columns = window / ROWS, f->partitions = partitions;
-    f->head = carved(&next, partition), f->spectra = carved(&next, partitions * window);
+    f->response = carved(&next, (ptrdiff_t)rounded_up(taps, LINE_FLOATS)), f->spectra = carved(&next, partitions * window);
     f->rotation = carved(&next, window), f->back_rotation = carved(&next, window);
     f->down = carved(&next, 2 * ROWS * BINS), f->back_up = carved(&next, ROWS * BINS);
     f->across = carved(&next, both * both), f->back_across = carved(&next, both * both);
@@ -144,7 +162,7 @@ const filter *player_wk_new_filter(player_t *self, const kernel_set *kernels, co
     f->at->frame = (ptrdiff_t)(rounded_up(lead, partition) - lead);
 
     make_matrices(f);
-    for (ptrdiff_t i = 0; i < partition; i++) f->head[i] = response[partition - 1 - i];
+    for (ptrdiff_t i = 0; i < f->taps; i++) f->response[i] = response[f->taps - 1 - i];
     for (ptrdiff_t i = 0; i < partitions; i++) {
         const ptrdiff_t first = (i + 1) * partition;
         float *const spectrum = f->spectra + i * window;

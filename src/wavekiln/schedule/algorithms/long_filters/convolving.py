@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from wavekiln.ir import Input
-from wavekiln.operators.control import Tensors, scan
+from wavekiln.operators.arithmetic import isfinite, where
+from wavekiln.operators.control import Tensors, branch, scan
 from wavekiln.operators.convolution import windows
 from wavekiln.operators.products import contract
+from wavekiln.operators.reductions import reduce as reduce_axes
 from wavekiln.operators.shapes import concatenate, moveaxis
 from wavekiln.operators.sizes import from_dims, iota, measure
 from wavekiln.operators.traced import Traced, apply
@@ -52,7 +54,16 @@ class Filtering:
             self.direct(length - plan.width, plan.width),
             self.direct(0, length - plan.tail),
         )
-        return middle + head + tail
+        return self.repaired(middle + head + tail, length)
+
+    def repaired(self, result: Traced, length: int) -> Traced:
+        """Transforms turn an infinity or an overflow into NaN, so such outputs are summed again."""
+        (mended,) = branch(
+            isfinite(reduce_axes("add", result)),
+            lambda: [result],
+            lambda: [where(isfinite(result), result, self.direct(0, length))],
+        )
+        return mended
 
     def blocks(self, level: Level, start: Dim, count: Dim) -> Traced:
         """[..., count, rows, width], from `start` frames after the first output's newest input."""

@@ -28,7 +28,7 @@ from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.buffers import largest, typical
 from wavekiln.schedule.settings import Settings
 
-# Spectra take twice the room of their taps, and a stream keeps as much again.
+# Spectra add twice the room of their taps, and a stream keeps as many again.
 LEAST_GAIN, LEAST_GAIN_IF_TIGHT = 1.5, 4
 # Variants for different targets plan for one machine, so that they share their spectra.
 COMMON_MACHINE = Machine(lanes=8, registers=16)
