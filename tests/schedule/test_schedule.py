@@ -6,14 +6,18 @@ import numpy as np
 import pytest
 from support.checks import assert_matches_reference
 from support.schedules import kernels, scheduled, weights
-from support.traced_runs import noise
+from support.traced_runs import noise, trace
 
 from wavekiln.errors import UnsupportedError
 from wavekiln.operators import control, shapes
 from wavekiln.operators.activations import relu, silu
 from wavekiln.operators.arithmetic import sigmoid, tanh
 from wavekiln.operators.convolution import conv
+from wavekiln.operators.recurrent import gru
+from wavekiln.passes.simplify import simplify
+from wavekiln.schedule.lower.lowering import lower
 from wavekiln.schedule.memory.labelling import cheapest_labels
+from wavekiln.schedule.program.formulas import reductions
 
 
 def gated_layer(x):
@@ -127,3 +131,11 @@ def test_labelling_is_exact_on_chains(seed):
     assert total(cheapest_labels(costs, pairs)) == min(
         map(total, itertools.product(range(3), repeat=6))
     )
+
+
+def test_a_lone_step_of_a_gru_computes_each_sum_once():
+    def function(x, hidden):
+        return gru(x, weights(48, 8), weights(48, 16), weights(48), None, hidden)[1]
+
+    graph = simplify(trace(function, noise(1, 1, 8), noise(1, 16)))
+    assert sum(len(reductions(step.value)) for step in lower(graph).steps) == 6

@@ -11,6 +11,8 @@ from wavekiln.primitives import History
 from wavekiln.schedule.algorithms.blocked_scans import match_narrow_filter
 from wavekiln.schedule.algorithms.byte_histories import with_byte_histories
 from wavekiln.schedule.algorithms.byte_products import match_byte_product, match_second_offset
+from wavekiln.schedule.algorithms.full_overwrites import match_full_overwrite
+from wavekiln.schedule.algorithms.joint_loops import join_independent_loops
 from wavekiln.schedule.algorithms.linear_chains import match_linear_chain
 from wavekiln.schedule.algorithms.long_filters import partition_long_filters
 from wavekiln.schedule.algorithms.matching import replace_matches
@@ -46,5 +48,7 @@ def choose_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Gra
             graph = replace_matches(graph, match)
     if not is_tight:
         graph = replace_matches(graph, match_narrow_filter)
+        graph = join_independent_loops(graph, machine)
+    graph = replace_matches(graph, match_full_overwrite)
     graph = partition_long_filters(graph, machine, settings)
     return replace_matches(graph, match_division)

@@ -10,7 +10,14 @@ from wavekiln.schedule.lower import rules
 from wavekiln.schedule.lower.builder import Lazy, StepBuilder
 from wavekiln.schedule.lower.fusion import stored_values
 from wavekiln.schedule.program.buffers import Buffer, Role
-from wavekiln.schedule.program.formulas import Access, Formula, Literal, accesses, map_accesses
+from wavekiln.schedule.program.formulas import (
+    Access,
+    Formula,
+    Literal,
+    accesses,
+    map_accesses,
+    reductions,
+)
 from wavekiln.schedule.program.steps import (
     Bind,
     Choice,
@@ -65,6 +72,11 @@ def _update(builder: StepBuilder, carries: Sequence[Access], values: Sequence[La
         builder.store(value, carry)
 
 
+def _is_large(formula: Formula) -> bool:
+    """Its readers would likely end up in several kernels, each of which would compute it."""
+    return formula.size > LARGEST_SHARED or 2 * len(reductions(formula)) > rules.MOST_REDUCTIONS
+
+
 def _keeps_many_temporaries_alive(tensor: Lazy) -> bool:
     buffers = {access.buffer for access in accesses(tensor.formula)}
     return sum(x is not None and x.role is Role.TEMPORARY for x in buffers) > MOST_TEMPORARIES
@@ -86,12 +98,9 @@ class _Lowering:
             is_private = [len(graph.users[value]) == 1 for value in node.inputs]
             results = self.lower_node(node, operands, is_private)
             for value, result in zip(node.outputs, results, strict=True):
-                is_large_and_shared = (
-                    len(graph.users[value]) > 1 and result.formula.size > LARGEST_SHARED
-                )
                 is_stored = (
                     value in stored
-                    or is_large_and_shared
+                    or (len(graph.users[value]) > 1 and _is_large(result.formula))
                     or (self.is_tight and _keeps_many_temporaries_alive(result))
                 )
                 tensors[value] = self.builder.computed(result) if is_stored else result
