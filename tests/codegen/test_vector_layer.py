@@ -78,6 +78,10 @@ PROBES = {
     **{code: vector_probe(code) for code in [*EXACT, *EXTREMES, "v_fma(x, y, z)"]},
     **{code: vector_probe(f"v_where({code}, v_splat(1), v_splat(0))") for code in MASKS},
     **{name: vector_probe(f"v_splat(v_reduce_{name}(x))") for name in REDUCTIONS},
+    **{
+        f"groups of {n}": vector_probe(f"v_group_sums(v_mul(x, v_splat_group(a, {n})), {n})")
+        for n in (2, 4)
+    },
     "first": for_each_count("v_store(out, v_where(v_first(n), v_load(a), v_splat(0)));"),
     **{
         code: for_each_count(
@@ -146,6 +150,16 @@ def test_reductions_see_every_lane(program, name):
         np.fill_diagonal(block, outlier)
     actual = program(name, rows.ravel())[::lanes]
     np.testing.assert_array_equal(actual, REDUCTIONS[name](rows, axis=-1).ravel())
+
+
+@pytest.mark.parametrize("n", [2, 4])
+def test_groups_repeat_their_terms_and_are_summed_apart(program, n):
+    if (lanes := program.target.lanes) < n:
+        pytest.skip("a group is wider than this target's vectors")
+    x = np.arange(1, lanes + 1, dtype=np.float32)
+    np.testing.assert_array_equal(
+        program(f"groups of {n}", x)[: lanes // n], x.reshape(-1, n) @ x[:n]
+    )
 
 
 def test_first_selects_leading_lanes(program):

@@ -105,6 +105,15 @@ class Elements:
         name = "i_dot_symmetric" if self.tiling.is_symmetric else "i_dot"
         return call(name, INTEGERS, *quads, total)
 
+    def with_groups(
+        self, total: Expression, data: Access, weights: Access, point: Point
+    ) -> Expression:
+        """`total` plus the products of neighbouring terms, each in a lane of its own."""
+        group, kind = size(self.tiling.group), total.type
+        terms = call("v_splat_group", kind, pointer(self.element(data, point)), group)
+        factors = Expression(Op.LOAD, kind, (self.element(weights, point),), 1)
+        return apply("add", kind, total, apply("mul", kind, terms, factors))
+
     def with_scalar_dot(
         self, total: Expression, data: Access, weights: Access, point: Point, lane: int
     ) -> Expression:

@@ -179,7 +179,8 @@ class _KernelWriter:
         elif not self.is_horizontal:
             # Scalar integers need no partial sums, and GCC 12 vectorises some of those wrongly.
             chains = self.tiling.chains if is_vector or part.dtype.kind == "f" else 1
-            starts = [part.initial, *[_neutral(part)] * (chains - 1)]
+            first = part.initial if self.tiling.group == 1 else _neutral(part)
+            starts = [first, *[_neutral(part)] * (chains - 1)]
         values = (self.elements.value(start, point, is_vector) for start in starts)
         return _Sum(part, point, [self.code.variable("sum", value) for value in values])
 
@@ -216,13 +217,26 @@ class _KernelWriter:
             self.code.variable("t", elements.value(x, sums[0].point, False), False)
             for x in part.span
         )
-        with self.code.loop(block, first.value, infix(block.value, "<", end.value), 1):
-            elements.corner[self.rank] = block.value
-            if len(part.extents) > 1:
-                self.write_reduced_loops(self.rank + 1, sums)
+        start, chains = first.value, len(sums[0].partials)
+        is_one_step = product(part.extents[1:]) == self.tiling.group
+        if is_one_step and chains > 1:  # Then it takes several blocks to feed the partial sums.
+            whole = infix(end.value, "-", infix(infix(end.value, "-", start), "%", chains))
+            start = self.code.variable("t", whole, False).value
+            with self.code.loop(block, first.value, infix(block.value, "<", start), chains):
+                self.write_blocks(block.value, chains, sums)
+        with self.code.loop(block, start, infix(block.value, "<", end.value), 1):
+            if is_one_step:
+                self.write_blocks(block.value, 1, sums)
             else:
-                for total in sums:
-                    self.add_term(total, total.partials[0], total.point)
+                elements.corner[self.rank] = block.value
+                self.write_reduced_loops(self.rank + 1, sums)
+
+    def write_blocks(self, first: Expression, count: int, sums: list[_Sum]) -> None:
+        """Blocks that take one step each."""
+        inside = range(self.rank + 1, self.rank + len(sums[0].reduction.extents))
+        self.elements.corner |= {self.rank: first, **dict.fromkeys(inside, size(0))}
+        for step in range(count):
+            self.write_step(step, {self.rank: step}, sums)
 
     def write_reduced_loops(self, axis: int, sums: list[_Sum]) -> None:
         extents = sums[0].reduction.extents
@@ -239,7 +253,7 @@ class _KernelWriter:
         if self.tiling.slide:
             self.write_sliding_terms(axis, cast(int, length), sums)
             return
-        unit = self.tiling.lanes if self.is_horizontal else self.tiling.width(axis)
+        unit = self.tiling.lanes if self.is_horizontal else self.tiling.depth
         for places in self.summing_loop(axis, sums, unit, unit * self.unrolled(length, unit, sums)):
             if self.ahead and self.panel in accesses(sums[0].reduction.body):
                 distance = self.tiling.prefetch * len(places)
@@ -297,7 +311,7 @@ class _KernelWriter:
         extents = cast(tuple[int, ...], sums[0].reduction.extents[axis - self.rank :])
         axes = range(axis, axis + len(extents))
         self.elements.corner |= dict.fromkeys(axes, size(0))
-        ranges = (range(0, n, self.tiling.width(a)) for a, n in zip(axes, extents, strict=True))
+        ranges = [*map(range, extents[:-1]), range(0, extents[-1], self.tiling.depth)]
         steps = enumerate(itertools.product(*ranges))
         for _, along_last in itertools.groupby(steps, key=lambda step: step[1][:-1]):
             with self.code.scope() if self.tiling.run_registers else nullcontext():
@@ -337,6 +351,9 @@ class _KernelWriter:
             return
         if self.tiling.quad_axis is not None and part.product:
             updated = self.elements.with_quads(partial.value, *part.product.factors, point)
+        elif self.tiling.group > 1 and part.product and part.product.data_and_weights:
+            factors = part.product.data_and_weights
+            updated = self.elements.with_groups(partial.value, *factors, point)
         else:
             updated = partial.value
             for term in part.terms:
@@ -358,6 +375,10 @@ class _KernelWriter:
             return apply("add", INTEGERS, lanes, initial)
         for other in others:
             self.combine(part.function, result, other.value)
+        if self.tiling.group > 1:
+            folded = call("v_group_sums", total.type, result.value, size(self.tiling.group))
+            initial = self.elements.value(part.initial, total.point, True)
+            return self.code.variable("t", apply("add", total.type, folded, initial), False).value
         if not self.is_horizontal:
             return result.value
         across = call(f"v_reduce_{part.function}", Type(part.dtype), result.value)

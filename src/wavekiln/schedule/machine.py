@@ -111,6 +111,7 @@ class Machine(Processor):
     has_byte_dot: bool = False
     scalar_dot_bytes: int = 0  # If any, a dot takes so many bytes, and its sum is a scalar.
     has_load_runs: bool = False  # One instruction loads neighbouring floats into scalars.
+    groups: tuple[int, ...] = ()  # One load can repeat so many floats over a vector.
     pointer_bits: int = 64
     matrix_unit: MatrixUnit | None = None
 

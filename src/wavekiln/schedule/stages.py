@@ -117,10 +117,10 @@ def programs(
 
 
 def _as_allowed(machine: Machine, settings: Settings) -> Machine:
-    """Small code does without a matrix unit, and exact maths without its coarse formats."""
-    if not machine.matrix_unit or settings.is_small:
-        return without_matrix_unit(machine)
-    if settings.is_math_fast:
+    """Small code takes only plain tiles, and exact maths none of a matrix unit's coarse formats."""
+    if settings.is_small:
+        return replace(without_matrix_unit(machine), groups=())
+    if not machine.matrix_unit or settings.is_math_fast:
         return machine
     return replace(machine, matrix_unit=machine.matrix_unit.keeping(USUAL_BITS))
 

@@ -38,6 +38,12 @@ _OPERATIONS = {
                           n > 5 ? p[5 * stride] : 0.0f, n > 6 ? p[6 * stride] : 0.0f,
                           n > 7 ? p[7 * stride] : 0.0f);""",
     "v_splat": "_mm256_set1_ps(x)",
+    "v_splat_group": """
+    double pair;
+    if (n == 4) return _mm256_broadcast_ps((const __m128 *)(const void *)p);
+    WK_COPY(&pair, p, sizeof pair);
+    return _mm256_castpd_ps(_mm256_set1_pd(pair));""",
+    "v_group_firsts": "_mm256_permutevar8x32_ps(v, _mm256_setr_epi32(0, n, 4, 6, 0, 0, 0, 0))",
     "v_opaque": """
     #if WK_GNU && defined(__clang__) && defined(__x86_64__)
     __asm__ volatile("" : "+x"(v));
@@ -116,4 +122,5 @@ AVX2 = Target(
     compiler_features=("avx2", "fma", "f16c"),
     byte_type="int8",
     cpu_features=("AVX2", "FMA3", "F16C"),
+    groups=(4, 2),
 )

@@ -23,6 +23,8 @@ _OPERATIONS = {
     "v_load_part": "WK_KNOWN(n) && n == 16 ? v_load(p) : _mm512_maskz_loadu_ps(v_first(n), p)",
     "v_store_part": """
     if (WK_KNOWN(n) && n == 16) v_store(p, v);
+    else if (WK_KNOWN(n) && n == 8) _mm256_storeu_ps(p, _mm512_castps512_ps256(v));
+    else if (WK_KNOWN(n) && n == 4) _mm_storeu_ps(p, _mm512_castps512_ps128(v));
     else _mm512_mask_storeu_ps(p, v_first(n), v);""",
     "v_gather": f"""{_OFFSETS}
     if (stride == 1) return v_load_part(p, n);
@@ -37,6 +39,14 @@ _OPERATIONS = {
     else if (offsets_fit) _mm512_mask_i32scatter_ps(p, v_first(n), offsets, v, 4);
     else v_scatter_lanes(p, stride, v, n);""",
     "v_splat": "_mm512_set1_ps(x)",
+    "v_splat_group": """
+    double pair;
+    if (n == 4) return _mm512_broadcast_f32x4(_mm_loadu_ps(p));
+    WK_COPY(&pair, p, sizeof pair);
+    return _mm512_castpd_ps(_mm512_set1_pd(pair));""",
+    "v_group_firsts": """
+    __m512i lane = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
+    return _mm512_permutexvar_ps(_mm512_mullo_epi32(lane, _mm512_set1_epi32(n)), v);""",
     "v_held": """
     #if WK_GNU && defined(__x86_64__)
     __asm__("" : "+v"(v));
@@ -115,6 +125,7 @@ AVX512 = Target(
     includes=intrinsics(*_HEADERS),
     compiler_features=("avx512f", "avx512dq", "avx512vl", "avx512bw", "avx2", "fma"),
     cpu_features=("AVX512F", "AVX512DQ", "AVX512VL", "AVX512BW", "AVX2", "FMA3"),
+    groups=(4, 2),
 )
 
 AVX512_VNNI = replace(

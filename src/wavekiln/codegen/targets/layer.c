@@ -71,6 +71,26 @@ $WK_VECTOR $vfloat $v_zip($vfloat a, $vfloat b, int half) {
     return $v_load(lanes);
 }
 
+/* Lane i is p[i % n], where n is one of the target's `groups`. */
+$WK_VECTOR $vfloat $v_splat_group(const float *p, int n) {
+    float lanes[$WK_LANES];
+    for (int i = 0; i < $WK_LANES; i++) lanes[i] = p[i % n];
+    return $v_load(lanes);
+}
+
+/* Lane i is the first of group i. Lanes past the last group hold anything. */
+$WK_VECTOR $vfloat $v_group_firsts($vfloat v, int n) {
+    float lanes[$WK_LANES];
+    $v_store(lanes, v);
+    for (int i = 0; i < $WK_LANES / n; i++) lanes[i] = lanes[i * n];
+    return $v_load(lanes);
+}
+
+$WK_VECTOR $vfloat $v_group_sums($vfloat v, int n) {
+    WK_UNROLL for (int distance = 1; distance < n; distance *= 2) v = $v_add(v, $v_exchange(v, distance));
+    return $v_group_firsts(v, n);
+}
+
 /* The same value, which the compiler then does not know to be the same. */
 $WK_VECTOR $vfloat $v_opaque($vfloat v) { return v; }
 

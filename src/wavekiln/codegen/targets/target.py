@@ -37,6 +37,8 @@ class Target:
     """The bytes that `b_dot` sums into one number, if that takes the place of `i_dot`."""
     has_load_runs: bool = False
     """Whether it has Arm's `vldm`, for the functions of `load_runs.py`."""
+    groups: tuple[int, ...] = ()
+    """The counts of floats that `v_splat_group` repeats as fast as one, largest first."""
     pointer_bits: int = 64
     processor: Processor = field(default=DESKTOP, compare=False)
     """The kind of core to schedule for. The code runs on any that has the instructions."""
@@ -58,6 +60,7 @@ class Target:
             has_byte_dot=self.has_byte_dot,
             scalar_dot_bytes=self.scalar_dot_bytes,
             has_load_runs=self.has_load_runs,
+            groups=self.groups,
             pointer_bits=self.pointer_bits,
             matrix_unit=self.matrix_unit,
         )

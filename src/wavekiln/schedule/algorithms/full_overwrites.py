@@ -21,7 +21,8 @@ def match_full_overwrite(node: Node, graph: Graph) -> Replacement | None:
             return None
         if not _is_link(value, graph):
             break
-    parts, end = list[Value](), 0
+    parts: list[Value] = []
+    end: Dim = 0
     while end in patches:
         parts.append(patches.pop(end))
         end += parts[-1].shape[axis]

@@ -50,6 +50,8 @@ def penalty(
     stride = access.stride_along(demand.axis, innermost)
     if demand.axis == tiling.quad_axis and not (stride == 1 and _may_read_on(access, tiling)):
         return math.inf
+    if tiling.group > 1 and tiling.vector_axis not in access.axes and stride != 1:
+        return math.inf
     if stride in (0, 1) or tiling.lanes == 1 or access.tile_strides or can_pack(access):
         return 0
     if demand.site == 0:

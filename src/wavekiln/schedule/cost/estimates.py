@@ -9,6 +9,7 @@ from functools import lru_cache
 from wavekiln.schedule.cost.matrix_plans import MatrixPlan, matrix_plans, placed_cycles
 from wavekiln.schedule.cost.profiles import Profile, Site, Work, profile_of
 from wavekiln.schedule.machine import Machine
+from wavekiln.schedule.program.buffers import typical
 from wavekiln.schedule.program.formulas import (
     FLOAT32,
     LANE_INTEGERS,
@@ -20,6 +21,7 @@ from wavekiln.schedule.program.formulas import (
 from wavekiln.schedule.program.steps import Kernel
 from wavekiln.schedule.program.tiles import Tiling
 from wavekiln.schedule.weights.packing import can_pack
+from wavekiln.symbolic import product
 
 TILE_SIDES = (1, 2, 3, 4, 5, 6, 7, 8, 12)
 # These only settle near ties. Rows should not lie far apart if nearer ones would do, the terms of a
@@ -95,12 +97,40 @@ def _units(kernel: Kernel, profile: Profile, machine: Machine) -> Iterator[_Unit
         if has_vectors and is_vectorizable(kernel.value, axis):
             registers = machine.registers + machine.has_scalar_operands
             yield _Unit(Tiling(lanes, axis), registers, unpacked)
+            if group := _group(kernel, sums, axis, machine):
+                yield _Unit(Tiling(lanes, axis, group=group), registers)
     if len({part.extents for part in sums}) == 1 and all(p.dtype == FLOAT32 for p in sums):
         reduced = range(rank, rank + len(sums[0].extents))
         for axis in reduced[any(part.span for part in sums) :]:
             if all(is_vectorizable(part.body, axis) for part in sums):
                 yield _Unit(Tiling(lanes, axis), machine.registers)
     yield _Unit(Tiling(), machine.scalar_registers)
+
+
+def _group(kernel: Kernel, sums: list[Reduction], axis: int, machine: Machine) -> int | None:
+    """The most terms of each sum that fit one vector, if outputs alone would leave half idle."""
+    outputs = kernel.dims[axis]
+    if not (sums and isinstance(outputs, int) and 2 * outputs <= machine.lanes):
+        return None
+    if not all(_can_group(part, axis, machine) for part in sums):
+        return None
+    fitting = (group for group in machine.groups if group * outputs <= machine.lanes)
+    return next((x for x in fitting if all(part.extents[-1] % x == 0 for part in sums)), None)
+
+
+def _can_group(part: Reduction, axis: int, machine: Machine) -> bool:
+    term, last = part.product, part.rank + len(part.extents) - 1
+    if not term or term.dtype != FLOAT32 or term.is_widening or not term.data_and_weights:
+        return False
+    data, weights = term.data_and_weights
+    if not data.buffer or len(part.extents) == bool(part.span) or not can_pack(weights):
+        return False
+    # A group is loaded from memory, and a small recurrence keeps its state in registers.
+    size = typical(product(data.buffer.shape))
+    is_carried = data.buffer.is_mutable and size <= machine.carry_registers * machine.lanes
+    is_looked_up = any(last in index.axes for index in data.children)
+    is_layer = axis in weights.axes - data.axes and last in weights.axes & data.axes
+    return is_layer and not (is_carried or is_looked_up)
 
 
 def _dot_unit(axis: int, quad_axis: int, machine: Machine) -> _Unit:
@@ -145,7 +175,7 @@ def _tilings(profile: Profile, unit: _Unit, in_flight: int) -> Iterator[Tiling]:
         for a, dim in enumerate(profile.dims)
         if a != axis and dim > 1 and a not in profile.untiled
     ]
-    slides = {} if is_horizontal or plain.quad_axis else dict(profile.slides)
+    slides = {} if is_horizontal or plain.depth > 1 else dict(profile.slides)
     row_choices = [(None, 1), *((a, n) for a in others for n in TILE_SIDES[1:] if n <= dims[a])]
     for (row_axis, rows), vectors in itertools.product(row_choices, TILE_SIDES):
         accumulators = rows * vectors * profile.sums
@@ -200,6 +230,9 @@ def _estimate(profile: Profile, tiling: Tiling, halves: int, machine: Machine) -
             demands.append(Demand(number, axis, transfers[number]))
         elif work.extents and tiling.quad_axis is not None:
             demands.append(Demand(number, tiling.quad_axis, cycles))
+        elif work.extents and tiling.group > 1:
+            last = rank + len(work.extents) - 1
+            demands += [Demand(number, last, cycles)] * (last in site.axes)
         elif axis is not None and axis < rank and (summed := site.axes - set(range(rank))):
             longest = max(sorted(summed), key=lambda a: work.extents[a - rank])
             demands.append(Demand(number, longest, SCATTERED_BROADCASTS * cycles / tiling.lanes))
@@ -261,6 +294,9 @@ class _Tile:
             self.steps *= -(-length // tiling.depth) / length
             operations = halves * (tiling.lanes if tiling.scalar_dot_bytes else halves)
             widening = 2 * (halves - 1) * sum(map(self.moves, work.sites))
+        elif work.extents and tiling.group > 1:
+            self.steps /= tiling.group
+            self.cycles += rows * machine.shuffle_cycles * tiling.group.bit_length()
         elif work.extents and all(site.itemsize == 1 for site in work.sites):
             operations += machine.byte_product_operations - 1
         if work.unpacking:
@@ -301,7 +337,7 @@ class _Tile:
         """The cycles in which one step gets the vectors that all rows share, from their cache."""
         tiling, machine = self.tiling, self.machine
         per_step = sum(
-            self.vectors * tiling.lanes * tiling.depth * site.itemsize
+            self.vectors * tiling.lanes * tiling.depth // tiling.group * site.itemsize
             for site in self.work.sites
             if tiling.vector_axis in site.axes and tiling.row_axis not in site.axes
         )

@@ -40,6 +40,7 @@ class Tiling:
     unrolled: int = 0  # A last reduced axis that is at most this long is written out.
     quad_axis: int | None = None  # Along this reduced axis, four bytes multiply at once.
     scalar_dot_bytes: int = 0  # If any, so many replace a quad, and each lane sums in a scalar.
+    group: int = 1  # An output of a narrow layer has so many lanes, which take neighbouring terms.
     is_transposing: bool = False  # A square tile loads along its rows, and shuffles.
     is_symmetric: bool = False  # No weight of a product of bytes is -128.
     slide: int = 0  # If rows share their loads, their windows lie so many taps apart.
@@ -66,8 +67,8 @@ class Tiling:
 
     @property
     def depth(self) -> int:
-        """The terms that one lane adds in a step."""
-        return 1 if self.quad_axis is None else self.scalar_dot_bytes or QUAD
+        """The terms that one output adds in a step."""
+        return self.group if self.quad_axis is None else self.scalar_dot_bytes or QUAD
 
 
 UNTILED = Tiling()

@@ -38,18 +38,21 @@ class _Packer:
 
     def pack(self, kernel: Kernel) -> Kernel:
         def change(access: Access) -> Access:
-            return self._packed_access(access, kernel.tiling) if can_pack(access) else access
+            is_summed = access.pattern.rank > len(kernel.dims)
+            tiling = kernel.tiling if is_summed else replace(kernel.tiling, group=1)
+            return self._packed_access(access, tiling) if can_pack(access) else access
 
         return kernel.map(lambda formula: map_accesses(formula, change))
 
     def _packed_access(self, access: Access, tiling: Tiling) -> Access:
         assert access.buffer and access.buffer.weight
         axes, own = sorted(access.axes), _own_elements(access.pattern)
-        tiled = (tiling.row_axis, tiling.vector_axis, tiling.quad_axis)
-        inner = [axis for axis in tiled if axis in axes]
+        # Along this axis, an output's weights for one step lie side by side.
+        deep = access.pattern.rank - 1 if tiling.group > 1 else tiling.quad_axis
+        inner = [axis for axis in (tiling.row_axis, tiling.vector_axis, deep) if axis in axes]
         # An axis shorter than a vector is not padded: the spare lanes read on, and are ignored.
         widths = [
-            tiling.depth if a == tiling.quad_axis else min(tiling.width(a), cast(int, dim))
+            tiling.depth if a == deep else min(tiling.width(a), cast(int, dim))
             for a, dim in zip(axes, own.dims, strict=True)
         ]
         pack = Pack.of(own, widths, [axes.index(axis) for axis in inner])
@@ -66,7 +69,7 @@ class _Packer:
             strides[axis] = extent // width
         tile_strides = list(strides)
         for axis, extent in zip(inner, extents[len(axes) :], strict=True):
-            if axis != tiling.quad_axis:  # That axis only ever moves by whole quads.
+            if axis != deep:  # That axis only ever moves by whole steps.
                 tile_strides[axis] = extent
         return Access(buffer, Pattern(access.pattern.dims, strides), (), tuple(tile_strides))
 

@@ -67,9 +67,12 @@ def _fastest_form(kernel: Kernel, machine: Machine, findings: list[Finding]) -> 
     ]
     if not timed:
         return [kernel]
-    # Lower blocks store fewer zeros, which settles a near tie.
+    # Fewer stored zeros settle a near tie, and then higher blocks, which need fewer lookups.
     enough = NEAR_TIE * min(form[0] for form in timed)
-    least, kernels, found = next(form for form in timed if form[0] <= enough)
+    least, kernels, found = min(
+        (form for form in reversed(timed) if form[0] <= enough),
+        key=lambda form: sum(finding.density for finding in form[2]),
+    )
     is_used = least < WORTHWHILE * cycles(kernel, machine)
     findings += [replace(finding, is_used=is_used) for finding in found]
     return kernels if is_used else [kernel]
