@@ -39,6 +39,7 @@ from wavekiln.codegen.tiled_loops import (
     tiled_loop,
 )
 from wavekiln.primitives.reduction import identity
+from wavekiln.schedule.memory.layout import ALIGNMENT
 from wavekiln.schedule.program.formulas import (
     Access,
     Formula,
@@ -85,6 +86,7 @@ class _KernelWriter:
         self.panel = next((x for x in summed if self.tiling.prefetch and axis in x.axes), None)
         self.cache_block: Stretch | None = None
         self.ahead: Local | None = None  # This address is prefetched next.
+        self.pace = size(self.tiling.prefetch)  # That address moves on by so much in each step.
         self.steps: Local | None = None  # This counts a long sum's steps since its last carry.
 
     def write_loops(self, axis: int, tile: list[Point]) -> None:
@@ -97,6 +99,11 @@ class _KernelWriter:
             first, length = counter("cached"), self.kernel.dims[self.tiling.block_axis]
             span = self.code.variable("span", size(self.tiling.block_length(length)), False).value
             self.cache_block = Stretch(first.value, span)
+            if self.panel and not isinstance(length, int):
+                # A shorter block has fewer steps in which to fetch the same weights.
+                pace = infix(self.tiling.prefetch * self.tiling.block, "/", infix(span, "+", 1))
+                pace = least(infix(pace, "+", 1), ALIGNMENT)
+                self.pace = self.code.variable("pace", pace, False).value
             with self.code.loop(first, size(0), infix(first.value, "<", length), span):
                 self.write_loop(axis, tile)
         else:
@@ -256,7 +263,7 @@ class _KernelWriter:
         unit = self.tiling.lanes if self.is_horizontal else self.tiling.depth
         for places in self.summing_loop(axis, sums, unit, unit * self.unrolled(length, unit, sums)):
             if self.ahead and self.panel in accesses(sums[0].reduction.body):
-                distance = self.tiling.prefetch * len(places)
+                distance = self.pace if len(places) == 1 else infix(self.pace, "*", len(places))
                 self.code.add(Assign(self.ahead, infix(self.ahead.value, "+", distance)))
                 self.code.add(Evaluate(call("WK_PREFETCH", VOID, self.ahead.value)))
             for step, (offset, lanes) in enumerate(places):
