@@ -27,6 +27,8 @@ TILE_SIDES = (1, 2, 3, 4, 5, 6, 7, 8, 12)
 # These only settle near ties. Rows should not lie far apart if nearer ones would do, the terms of a
 # sum should share cache lines, and zeros that pad a tile lengthen the weights file.
 FAR_ROWS, SCATTERED_BROADCASTS, PADDING = 1.15, 0.03, 0.5
+# A signal of a quarter of the guessed length leaves half a vector idle, which is as bad as so many.
+SHORT_SIGNAL_VECTORS = 2
 
 
 @dataclass(frozen=True)
@@ -224,6 +226,8 @@ def _estimate(profile: Profile, tiling: Tiling, halves: int, machine: Machine) -
         transfers = [total + count * own for total, own in zip(transfers, moved, strict=True)]
     cycles *= FAR_ROWS if _has_nearer_rows(profile, tiling) else 1
     cycles *= 1 + PADDING * _padding(profile, tiling)
+    if axis in profile.guessed and profile.sums:
+        cycles *= 1 + SHORT_SIGNAL_VECTORS * (tiling.lanes - 1) / profile.dims[axis]
     demands = []
     for number, (work, site) in enumerate(every):
         if axis is not None and axis in site.axes:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from wavekiln.schedule.machine import Machine
-from wavekiln.schedule.program.buffers import typical
+from wavekiln.schedule.program.buffers import is_guessed, typical
 from wavekiln.schedule.program.formulas import (
     Access,
     Apply,
@@ -46,6 +46,7 @@ class Work:
 class Profile:
     dims: tuple[int, ...]
     is_open: tuple[bool, ...]
+    guessed: frozenset[int]  # These axes may well be much shorter.
     works: tuple[Work, ...]
     sums: int  # So many sums are alive at once.
     untiled: frozenset[int]  # The span of a sum changes along these axes.
@@ -77,6 +78,7 @@ def profile_of(kernel: Kernel, machine: Machine) -> Profile:
     return Profile(
         tuple(max(typical(dim), 1) for dim in kernel.dims),
         tuple(not isinstance(dim, int) for dim in kernel.dims),
+        frozenset(axis for axis, dim in enumerate(kernel.dims) if is_guessed(dim)),
         works,
         sum(not has_reduction(part.initial) for part in sums),
         frozenset(axis for part in sums for end in part.span for axis in end.axes),

@@ -148,7 +148,16 @@ def typical(dim: Dim) -> int:
     return evaluate(dim, {symbol: _typical_value(symbol) for symbol in symbols_in(dim)})
 
 
+def is_guessed(dim: Dim) -> bool:
+    """Whether its typical value is only a guess. That of a stream's block is its bound."""
+    return any(map(_is_guessed, symbols_in(dim)))
+
+
+def _is_guessed(symbol: Symbol) -> bool:
+    return math.isinf(symbol.high) or bool(symbol.usual)
+
+
 def _typical_value(symbol: Symbol) -> int:
-    if math.isinf(symbol.high) or symbol.usual:
+    if _is_guessed(symbol):
         return int(min(symbol.usual or TYPICAL_LENGTH, symbol.high))
     return int(max(symbol.low, min(symbol.high, LONGEST_TYPICAL_LENGTH)))
