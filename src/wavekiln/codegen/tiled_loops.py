@@ -1,6 +1,7 @@
 """The loops that cover one axis with tiles."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import NamedTuple, TypeAlias
 
 from wavekiln.codegen.loops.builder import Builder
@@ -62,7 +63,10 @@ def tiled_loop(
 def overlapping_rows(
     code: Builder, name: str, length: Dim, rows: int, least_rest: int, within: Stretch | None
 ) -> Iterator[Tile]:
-    """Like `tiled_loop`, but a long rest takes one more whole tile, which ends at the last row."""
+    """Like `tiled_loop`, but a rest of several rows takes one more tile, which ends at the last.
+
+    That tile is whole from `least_rest` rows on, and else just high enough for any shorter rest.
+    """
     end, index = code.variable("end", _whole(length, rows)), counter(name)
     is_long = infix(infix(length, "%", rows), ">=", least_rest)
     with code.branch(infix(is_long, "&&", infix(length, ">=", rows))):
@@ -73,11 +77,15 @@ def overlapping_rows(
     with code.loop(index, first, infix(index.value, "<", last), rows):
         corner = call("index_min", INDEX, index.value, infix(length, "-", rows))
         yield code.variable("row", corner, is_mutable=False).value, _places(rows, 1)
-    test = infix(index.value, "<", length)
-    if within:
-        test = infix(test, "&&", infix(infix(within.first, "+", within.length), ">=", length))
-    with code.loop(index, end.value, test, 1):
-        yield index.value, [(0, None)]
+    is_last = within and infix(infix(within.first, "+", within.length), ">=", length)
+    with code.branch(is_last) if is_last else nullcontext():
+        if (few := least_rest - 1) > 1:
+            is_several = infix(infix(end.value, "+", 1), "<", length)
+            with code.branch(infix(is_several, "&&", infix(length, ">=", few))):
+                code.add(Assign(end, size(length)))
+                yield size(length - few), _places(few, 1)
+        with code.loop(index, end.value, infix(index.value, "<", length), 1):
+            yield index.value, [(0, None)]
 
 
 def _whole(length: Dim, width: int) -> Expression:
