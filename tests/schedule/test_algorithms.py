@@ -96,6 +96,14 @@ def test_winograd_yields_to_settings_that_are_about_the_weights(setting):
     assert products(image_layer, noise(1, 64, 28, 28), **{setting: True}) == 1
 
 
+@pytest.mark.slow
+def test_winograd_transforms_a_huge_layer_in_parts():
+    def layer(x):
+        return conv(x, weights(3001, 2000, 3))
+
+    assert products(layer, noise(1, 2000, 130)) == 3
+
+
 def test_winograd_compiles_for_any_length(monkeypatch):
     cases = [(noise(1, 96, length),) for length in (200, 1, 11, 12, 13, 2000)]
     options = {"shapes": {"x": (1, 96, None)}, "math": "fast"}

@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wavekiln.ir import Array, Graph, Node
-from wavekiln.operators.shapes import pad_axis
+from wavekiln.operators.shapes import concatenate, pad_axis
 from wavekiln.operators.traced import Traced, apply, constant
 from wavekiln.primitives import Window
 from wavekiln.primitives.packing import PreciseContract
@@ -36,6 +36,8 @@ from wavekiln.symbolic import Dim, ceil_divide
 POINTS = (0, 1, -1, 0.5, -2, 2, -0.5)
 MOST_POINTS = {1: 8, 2: 6}  # The key is the number of transformed axes.
 WORTHWHILE = 0.8
+MOST_WEIGHTS_AT_ONCE = 1 << 24
+WHOLE_TILES = 48  # Common register tiles divide so many filters.
 
 # F(2,3) takes data d to d0 - d2, d1 + d2, d2 - d1 and d3 - d1. Output i sums products i to i + 2.
 PAIR_SIGNS = ((-1, 1), (-1, -1))
@@ -142,7 +144,7 @@ def _convolved(
         labels.insert(0, point)
     for axis in axes:
         data = _windowed(data, axis, axis.window) if axis.outputs == 1 else data
-    result = data.times(_transformed_weights(new(layer.weights), layer, to_points), labels)
+    result = _products(data, new(layer.weights), layer, to_points, labels)
     shape = [layer.extents[label] for label in layer.result_labels]
     for axis in reversed(transformed):
         outermost, output = labels.pop(0), ("output", axis.tap)
@@ -159,6 +161,26 @@ def _convolved(
     for axis in transformed:
         tensor = tensor.narrow(layer.result_labels.index(axis.place), 0, axis.window.count)
     return tensor
+
+
+def _products(
+    data: Labelled,
+    weights: Traced,
+    layer: WeightProduct,
+    to_points: Mapping[int, Array],
+    labels: Sequence[Hashable],
+) -> Labelled:
+    """A huge layer goes in parts, as compiling holds two copies of each transformed tensor."""
+    filters = [x for x in layer.weight_labels if x in labels and not layer.varies(layer.data, x)]
+    label = max(filters, key=lambda x: typical(layer.extents[x]), default=None)
+    if label is None or typical(weights.size) <= MOST_WEIGHTS_AT_ONCE:
+        return data.times(_transformed_weights(weights, layer, to_points), labels)
+    axis, count = layer.weight_labels.index(label), typical(layer.extents[label])
+    wanted = count * MOST_WEIGHTS_AT_ONCE // typical(weights.size)
+    step = max(wanted - wanted % WHOLE_TILES, WHOLE_TILES)
+    parts = (weights.narrow(axis, at, min(step, count - at)) for at in range(0, count, step))
+    results = [data.times(_transformed_weights(x, layer, to_points), labels).tensor for x in parts]
+    return Labelled(concatenate(results, labels.index(label)), tuple(labels))
 
 
 def _windowed(data: Labelled, axis: _Axis, window: Window) -> Labelled:
