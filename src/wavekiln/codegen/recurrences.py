@@ -30,7 +30,7 @@ def as_recurrence(loop: Loop, machine: Machine) -> Recurrence | None:
     kernels = [step for step in loop.body if isinstance(step, Kernel)]
     if loop.condition or len(kernels) < len(loop.body) or not all(map(_is_plain, kernels)):
         return None
-    if sum(_terms(kernel) for kernel in kernels) > machine.unrolled_loop_terms:
+    if sum(vector_terms(kernel) for kernel in kernels) > machine.unrolled_loop_terms:
         return None
     touched = [access for kernel in kernels for access, _ in own_accesses(kernel)]
     # Buffers of different types may share memory in the arena, so one function cannot mix them.
@@ -82,7 +82,8 @@ def is_single_pass(steps: Sequence[Step], machine: Machine) -> bool:
         # Truths are bytes, which C lets share the arena with floats.
         and all(x.dtype in (FLOAT32, bool) for x in touched)
         and all(map(_is_plain, kernels))
-        and sum(max(_terms(x), LEAST_KERNEL_TERMS) for x in kernels) <= machine.unrolled_loop_terms
+        and sum(max(vector_terms(x), LEAST_KERNEL_TERMS) for x in kernels)
+        <= machine.unrolled_loop_terms
     )
 
 
@@ -127,6 +128,6 @@ def _is_plain(kernel: Kernel) -> bool:
     )
 
 
-def _terms(kernel: Kernel) -> int:
+def vector_terms(kernel: Kernel) -> int:
     sums = sum(product(part.extents) for part in reductions(kernel.value))
     return typical(product(kernel.dims) * (1 + sums)) // kernel.tiling.lanes

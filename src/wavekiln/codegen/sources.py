@@ -13,12 +13,14 @@ from wavekiln.codegen.recurrences import (
     as_recurrence,
     for_single_pass,
     is_single_pass,
+    vector_terms,
 )
 from wavekiln.codegen.routines import Call, Routine, share_routines
 from wavekiln.codegen.sorting import sort_functions
 from wavekiln.codegen.tables import Needs, Tables
 from wavekiln.codegen.targets import Target
 from wavekiln.ir.interface import Entry
+from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.steps import Kernel, Loop, Program, SortRows, Step, all_steps
 from wavekiln.schedule.stages import Schedule
 from wavekiln.symbolic import symbols_in
@@ -50,7 +52,7 @@ class _Functions:
             inlined = {call.routine for call in self.calls}
         else:
             self.calls = share_routines(called)
-            inlined = _inlined_routines(steps, called, self.calls)
+            inlined = _inlined_routines(steps, called, self.calls, target.machine)
         self.names = {
             routine: f"kernel{number}" if routine in inlined else f"model_wk_{tag}kernel{number}"
             for number, routine in enumerate(dict.fromkeys(call.routine for call in self.calls))
@@ -155,16 +157,20 @@ def _tagged_operators(files: Mapping[str, str], tag: str) -> tuple[dict[str, str
 
 
 def _inlined_routines(
-    steps: Sequence[Step], kernels: list[Kernel], calls: list[Call]
+    steps: Sequence[Step], kernels: list[Kernel], calls: list[Call], machine: Machine
 ) -> set[Routine]:
-    """Finds the routines that only loops call. Mixed types stay apart, as they share an arena."""
+    """Finds the short routines that only loops call.
+
+    In a long one, its neighbours' constants would push sums out of their registers. Mixed types
+    stay apart too, as they share an arena.
+    """
     loops = (step for step in all_steps(steps) if isinstance(step, Loop))
     looped = {id(step) for loop in loops for step in all_steps(loop.body)}
     routines = [call.routine for call in calls]
     outside = {
         routine
         for routine, kernel in zip(routines, kernels, strict=True)
-        if id(kernel) not in looped
+        if id(kernel) not in looped or vector_terms(kernel) > machine.inlined_terms
     }
     return {
         x for x in routines if x not in outside and all(p.dtype == "float32" for p in x.pointers)

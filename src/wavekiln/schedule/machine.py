@@ -28,6 +28,7 @@ class Processor:
     unrolled_terms: int = 100
     # A loop of small kernels is written out whole while its multiply-adds can be cached as code.
     unrolled_loop_terms: int = 400
+    inlined_terms: int = 2000  # A kernel with more multiply-adds hardly notices its own call.
     misprediction_cycles: float = 12
     horizontal_sum_cycles: float = 8
     call_cycles: float = 500  # This includes filling the pipeline and the caches for a kernel.
