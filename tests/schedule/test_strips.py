@@ -105,14 +105,15 @@ def test_a_transposition_takes_square_tiles(monkeypatch):
     assert_right_on("avx512", monkeypatch, function, cases, shapes={"x": (2, None, 35)})
 
 
-def test_the_last_rows_of_an_open_length_overlap(monkeypatch):
+@pytest.mark.parametrize("target, outputs, rest", [("avx2", 32, 1), ("avx512", 192, 3)])
+def test_the_last_rows_of_an_open_length_overlap(monkeypatch, target, outputs, rest):
     def function(x):
-        return relu(x @ weights(20, 32))
+        return relu(x @ weights(20, outputs))
 
     cases = [(noise(length, 20),) for length in range(1, 27)]
-    assert_right_on("avx2", monkeypatch, function, cases, shapes={"x": (None, 20)})
-    plan = schedule(trace(function, noise(9, 20), open_axes=[0]), TARGETS["avx2"].machine)
-    assert plan.program.steps[-1].tiling.overlapped_rest
+    assert_right_on(target, monkeypatch, function, cases, shapes={"x": (None, 20)})
+    plan = schedule(trace(function, noise(9, 20), open_axes=[0]), TARGETS[target].machine)
+    assert plan.program.steps[-1].tiling.overlapped_rest >= rest
 
 
 def test_sliding_windows_declare_no_prefetch_that_they_would_leave_unused():

@@ -80,8 +80,9 @@ def overlapping_rows(
     is_last = within and infix(infix(within.first, "+", within.length), ">=", length)
     with code.branch(is_last) if is_last else nullcontext():
         if (few := least_rest - 1) > 1:
-            is_several = infix(infix(end.value, "+", 1), "<", length)
-            with code.branch(infix(is_several, "&&", infix(length, ">=", few))):
+            left = infix(length, "-", end.value)  # Without a whole tile, it may be longer.
+            suits = infix(infix(left, ">=", 2), "&&", infix(left, "<=", few))
+            with code.branch(infix(suits, "&&", infix(length, ">=", few))):
                 code.add(Assign(end, size(length)))
                 yield size(length - few), _places(few, 1)
         with code.loop(index, end.value, infix(index.value, "<", length), 1):
