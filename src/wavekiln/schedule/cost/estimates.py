@@ -181,7 +181,8 @@ def _tilings(profile: Profile, unit: _Unit, in_flight: int) -> Iterator[Tiling]:
     row_choices = [(None, 1), *((a, n) for a in others for n in TILE_SIDES[1:] if n <= dims[a])]
     for (row_axis, rows), vectors in itertools.product(row_choices, TILE_SIDES):
         accumulators = rows * vectors * profile.sums
-        operands = unit.halves * (1 + (vectors if rows > 1 else 1)) + unit.halves - 1
+        held = vectors * _panels(profile, axis, row_axis) if rows > 1 else 1
+        operands = unit.halves * (1 + held) + unit.halves - 1
         if vectors > most_vectors or accumulators + operands > unit.registers:
             continue
         tiling = replace(plain, vectors=vectors, row_axis=row_axis, rows=rows)
@@ -191,6 +192,14 @@ def _tilings(profile: Profile, unit: _Unit, in_flight: int) -> Iterator[Tiling]:
         taps = profile.works[1].extents[-1] if len(profile.works[1].sites) > 1 else 0
         if row_axis in slides and accumulators + taps * vectors < unit.registers:
             yield replace(tiling, slide=slides[row_axis])
+
+
+def _panels(profile: Profile, axis: int | None, row_axis: int | None) -> int:
+    """The operands whose vectors all rows share, among the sums that are alive together."""
+    sums = profile.works[1:]
+    sites = (x for work in sums for x in work.sites if axis in x.axes and row_axis not in x.axes)
+    shares = sum(site.share for site in sites) * profile.sums / len(sums)
+    return min(max(round(shares), 1), profile.sums)
 
 
 def _tiles(length: int, is_open: bool, side: int, unit: int) -> list[tuple[float, int]]:
