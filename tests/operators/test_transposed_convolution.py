@@ -51,3 +51,11 @@ def test_overlap_add(size, hop, dilation):
         expected[:, place * hop : place * hop + span : dilation] += frames[:, place]
     y = run_traced(lambda x: overlap_add(x, hop, dilation), frames, open_axes=(0, 1))
     np.testing.assert_allclose(y, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("taps, stride", [(3, 2), (5, 3), (2, 4)])
+def test_an_infinity_reaches_only_the_outputs_under_its_kernel(taps, stride):
+    x, weight, bias = noise(1, 3, 9), noise(3, 4, taps), noise(4)
+    x[0, 1, 4] = np.inf
+    got = run_traced(lambda *arrays: conv_transpose(*arrays, strides=[stride]), x, weight, bias)
+    np.testing.assert_allclose(got, scattered(x, weight, bias, stride, 1, 0, 0), atol=1e-5)

@@ -24,12 +24,13 @@ class _Phases:
     taps: int
     dilation: int
     gap: int
+    complete: int  # So many phases have all their taps.
 
     @staticmethod
     def of(taps: int, stride: int, dilation: int) -> "_Phases":
         gap = math.gcd(stride, dilation)
         count = stride // gap
-        return _Phases(count, -(-taps // count), dilation // gap, gap)
+        return _Phases(count, -(-taps // count), dilation // gap, gap, taps % count or count)
 
     @property
     def lag(self) -> int:
@@ -41,6 +42,12 @@ class _Phases:
         weight = pad_axis(weight, axis, 0, self.taps * self.count - weight.shape[axis])
         shape = (*weight.shape[:axis], self.taps, self.count, *weight.shape[axis + 1 :])
         return flip(weight.reshape(shape), axis)
+
+    def runs(self) -> list[tuple[slice, slice]]:
+        """Phases and their taps. The later phases may lack the first, which is then skipped."""
+        if self.complete == self.count:
+            return [(slice(None), slice(None))]
+        return [(slice(self.complete), slice(None)), (slice(self.complete, None), slice(1, None))]
 
     def interleave(self, y: Traced, axis: int) -> Traced:
         """Turns the phases, which follow the positions on `axis`, into one stride of outputs."""
@@ -87,17 +94,8 @@ def conv_transpose(
         weight = plan.split_kernel(weight, 3 + 2 * axis)
     for axis, plan in enumerate(plans):
         x = windows(x, 2 + axis, plan.taps, 1, plan.dilation)
-
-    def labels(*kinds: str) -> list[str]:
-        return [f"{kind} {axis}" for axis in range(rank) for kind in kinds]
-
-    y = contract(
-        x.reshape((x.shape[0], groups, channels // groups, *x.shape[2:])),
-        ["batch", "group", "input", *labels("place"), *labels("tap")],
-        weight,
-        ["group", "input", "output", *labels("tap", "phase")],
-        ["batch", "group", "output", *labels("place", "phase")],
-    )
+    x = x.reshape((x.shape[0], groups, channels // groups, *x.shape[2:]))
+    y = _phase_sums(x, weight, plans)
     for axis, plan in enumerate(plans):
         y = plan.interleave(y, 3 + 2 * axis)
     if bias is not None:
@@ -107,6 +105,29 @@ def conv_transpose(
     for axis, (before, _) in enumerate(crops):
         y = y.narrow(2 + axis, before % strides[axis], lengths[axis])
     return y
+
+
+def _phase_sums(x: Traced, weight: Traced, plans: Sequence[_Phases], axis: int = 0) -> Traced:
+    """Gives [batch, group, output, place, phase, ...], in runs of phases from `axis` on."""
+    rank = len(plans)
+    if axis < rank:
+        before, after = (slice(None),) * (3 + 2 * axis), (slice(None),) * (rank - 1 - axis)
+        parts = [
+            _phase_sums(x[..., taps, *after], weight[*before, taps, phases], plans, axis + 1)
+            for phases, taps in plans[axis].runs()
+        ]
+        return concatenate(parts, 4 + 2 * axis)
+
+    def labels(*kinds: str) -> list[str]:
+        return [f"{kind} {axis}" for axis in range(rank) for kind in kinds]
+
+    return contract(
+        x,
+        ["batch", "group", "input", *labels("place"), *labels("tap")],
+        weight,
+        ["group", "input", "output", *labels("tap", "phase")],
+        ["batch", "group", "output", *labels("place", "phase")],
+    )
 
 
 def overlap_add(frames: Traced, hop: int, dilation: int = 1) -> Traced:
