@@ -12,6 +12,7 @@ MAGIC, VERSION = b"WKWT", 1
 # Magic, version, length of the rest, the two sums over its 32-bit words, architecture.
 HEADER = struct.Struct("<4sIQQQ16s16x")
 ALIGNMENT = 64
+HUGE_PAGE, LEAST_HUGE_ROOM = 2 << 20, 1 << 19
 WORDS_PER_PASS = 1 << 16
 
 
@@ -37,9 +38,14 @@ def is_intact(content: Content) -> bool:
 
 
 def aligned_room(size: int) -> memoryview:
-    """Zeros, with every vector on one cache line."""
-    room = np.zeros(size + ALIGNMENT, np.uint8)
-    return room[-room.ctypes.data % ALIGNMENT :][:size].data
+    """Zeros, with every vector on one cache line.
+
+    Small pages fall unevenly on the sets of the second cache, which then holds less. So a larger
+    room takes whole huge pages, for which NumPy asks the system from two of them on.
+    """
+    alignment = HUGE_PAGE if size >= LEAST_HUGE_ROOM else ALIGNMENT
+    room = np.zeros(size + -size % alignment + alignment, np.uint8)
+    return room[-room.ctypes.data % alignment :][:size].data
 
 
 def aligned_weights(content: Content) -> Array:
