@@ -112,7 +112,8 @@ def lstm(
     gate, candidate, output = activations
 
     def advance(projected: Traced, hidden: Traced, cell: Traced) -> Tensors:
-        sums = _gates(linear(rounding(hidden), recurrence) + projected, order)
+        # A lone step sums the second term first, and the state is known before the input.
+        sums = _gates(projected + linear(rounding(hidden), recurrence), order)
 
         def opening(name: str, cell: Traced) -> Traced:
             if peepholes is None:

@@ -43,23 +43,27 @@ $WK_VECTOR $vfloat $v_erf($vfloat x) {
     return $v_saturate(wk_erf_limit, x, y);
 }
 
-/* exp(x) for |x| < 170, as the square of 2^n exp(r / 2) where x = n ln 4 + r. That 2^n is always
-   a normal number, and the squaring overflows and underflows by itself. */
-$WK_VECTOR $vfloat $v_exp_bounded($vfloat x) {
+/* exp(x / 2) for |x| < 170, as 2^n exp(r / 2) where x = n ln 4 + r. It is always a normal number. */
+$WK_VECTOR $vfloat $v_exp_root($vfloat x) {
     /* Adding this rounds to an integer and leaves the biased exponent in the low bits. */
     $vfloat rounder = $v_splat(0x1.8p23f + 127.0f);
     $vfloat biased = $v_fma(x, $v_splat(0.72134752f), rounder);
     $vfloat n = $v_sub(biased, rounder);
     $vfloat r = $v_fma(n, $v_splat(-wk_ln4_part1), $v_fma(n, $v_splat(-wk_ln4_part0), x));
-    $vfloat root = $v_mul($v_half_exp_polynomial(r), $v_bits_left(biased, 23));
+    return $v_mul($v_half_exp_polynomial(r), $v_bits_left(biased, 23));
+}
+
+/* The squaring overflows and underflows by itself. */
+$WK_VECTOR $vfloat $v_exp_bounded($vfloat x) {
+    $vfloat root = $v_exp_root(x);
     return $v_mul(root, root);
 }
 
 $WK_VECTOR $vfloat $v_exp($vfloat x) { return $v_exp_bounded($v_clamp(-120.0f, 90.0f, x)); }
 
 $WK_VECTOR $vfloat $v_sigmoid($vfloat x) {
-    $vfloat odds = $v_exp_bounded($v_clamp(-120.0f, 20.0f, x));
-    return $v_div(odds, $v_add(odds, $v_splat(1.0f)));
+    $vfloat root = $v_exp_root($v_clamp(-120.0f, 20.0f, x));
+    return $v_div($v_mul(root, root), $v_fma(root, root, $v_splat(1.0f)));
 }
 
 $WK_VECTOR $vfloat $v_softplus($vfloat x) {
