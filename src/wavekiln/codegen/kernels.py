@@ -49,7 +49,7 @@ from wavekiln.schedule.program.formulas import (
     reductions,
 )
 from wavekiln.schedule.program.steps import Kernel
-from wavekiln.schedule.program.tiles import QUAD
+from wavekiln.schedule.program.tiles import HELD_TAPS, QUAD
 from wavekiln.symbolic import Dim, ceil_divide, product
 
 SHORTEST_MOVED_ROW = 32
@@ -338,16 +338,17 @@ class _KernelWriter:
     def write_sliding_terms(self, axis: int, taps: int, sums: list[_Sum]) -> None:
         """Input by input, so that each is loaded once for all the windows that hold it."""
         row_axis, slide = cast(int, self.tiling.row_axis), self.tiling.slide
-        # The axis of a sum of bytes holds each tap's channels, over which a loop runs.
-        has_channels = self.tiling.quad_axis is not None
-        channels = math.gcd(slide, taps) if has_channels else 1
-        terms = [(total, tap) for total in sums for tap in range(0, taps, channels)]
-        terms.sort(key=lambda term: term[0].point.offsets.get(row_axis, 0) * slide + term[1])
-        self.elements.corner[axis] = size(0)
-        for _ in self.loop(axis, channels, QUAD, QUAD) if has_channels else [()]:
-            with self.code.scope():
-                for total, tap in terms:
-                    self.add_term(total, total.partials[0], total.point.moved(axis, tap))
+        runs: Iterator[Sequence[int]]
+        if self.tiling.quad_axis is None:
+            runs = ([tap for tap, _ in places] for places in self.loop(axis, taps, 1, HELD_TAPS))
+        else:  # The axis of a sum of bytes holds each tap's channels, over which a loop runs.
+            channels = math.gcd(slide, taps)
+            runs = (range(0, taps, channels) for _ in self.loop(axis, channels, QUAD, QUAD))
+        for run in runs:
+            terms = [(total, tap) for total in sums for tap in run]
+            terms.sort(key=lambda term: term[0].point.offsets.get(row_axis, 0) * slide + term[1])
+            for total, tap in terms:
+                self.add_term(total, total.partials[0], total.point.moved(axis, tap))
 
     def add_term(self, total: _Sum, partial: Local, point: Point) -> None:
         part, kind = total.reduction, total.type

@@ -11,6 +11,7 @@ from wavekiln.primitives import History
 from wavekiln.schedule.algorithms.blocked_scans import match_narrow_filter
 from wavekiln.schedule.algorithms.byte_histories import with_byte_histories
 from wavekiln.schedule.algorithms.byte_products import match_byte_product, match_second_offset
+from wavekiln.schedule.algorithms.byte_recurrences import match_byte_recurrence
 from wavekiln.schedule.algorithms.full_overwrites import match_full_overwrite
 from wavekiln.schedule.algorithms.joint_loops import join_independent_loops
 from wavekiln.schedule.algorithms.linear_chains import match_linear_chain
@@ -27,6 +28,7 @@ from wavekiln.schedule.settings import Settings
 
 def choose_algorithms(graph: Graph, machine: Machine, settings: Settings) -> Graph:
     graph = with_byte_histories(graph, machine)
+    graph = replace_matches(graph, match_byte_recurrence)
     graph = replace_matches(graph, partial(match_byte_product, machine=machine))
     graph = replace_matches(graph, match_packed_product)
     graph = replace_matches(graph, match_second_offset)

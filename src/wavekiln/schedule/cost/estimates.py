@@ -19,7 +19,7 @@ from wavekiln.schedule.program.formulas import (
     reductions,
 )
 from wavekiln.schedule.program.steps import Kernel
-from wavekiln.schedule.program.tiles import Tiling
+from wavekiln.schedule.program.tiles import HELD_TAPS, Tiling
 from wavekiln.schedule.weights.packing import can_pack
 from wavekiln.symbolic import product
 
@@ -190,7 +190,10 @@ def _tilings(profile: Profile, unit: _Unit, in_flight: int) -> Iterator[Tiling]:
             if chains == 1 or accumulators * chains <= min(in_flight, unit.registers - operands):
                 yield replace(tiling, chains=chains)
         taps = profile.works[1].extents[-1] if len(profile.works[1].sites) > 1 else 0
-        if row_axis in slides and accumulators + taps * vectors < unit.registers:
+        # Only a depthwise filter has enough loads to spare to take long windows in runs.
+        can_slide = taps <= HELD_TAPS or all(axis in x.axes for x in profile.works[1].sites)
+        is_held = accumulators + min(taps, HELD_TAPS) * vectors < unit.registers
+        if row_axis in slides and can_slide and is_held:
             yield replace(tiling, slide=slides[row_axis])
 
 
@@ -335,7 +338,7 @@ class _Tile:
         """The loads or stores that one step of the tile makes at `site`."""
         rows: float = self.rows if self.tiling.row_axis in site.axes else 1
         if self.tiling.slide and self.work.extents and rows > 1:
-            rows = (rows - 1) * self.tiling.slide / self.work.extents[-1] + 1
+            rows = (rows - 1) * self.tiling.slide / min(self.work.extents[-1], HELD_TAPS) + 1
         # Each lane of a scalar dot loads its own weights.
         each = self.tiling.lanes if self.tiling.scalar_dot_bytes and self.work.extents else 1
         vectors = self.vectors * each if self.tiling.vector_axis in site.axes else 1

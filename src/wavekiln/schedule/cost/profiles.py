@@ -17,9 +17,10 @@ from wavekiln.schedule.program.formulas import (
     walk,
 )
 from wavekiln.schedule.program.steps import Kernel
+from wavekiln.schedule.program.tiles import HELD_TAPS
 from wavekiln.symbolic import Shape, ceil_divide, product
 
-MOST_SLIDING_TAPS = 8
+MOST_SLIDING_TAPS = 128
 
 
 @dataclass(frozen=True)
@@ -134,5 +135,9 @@ def _slides(part: Reduction) -> tuple[tuple[int, int], ...]:
     for axis in range(part.rank):
         moving = [access.pattern.strides for access in read if axis in access.axes]
         if len(moving) == 1:
-            found += [(axis, n) for n in range(1, taps) if moving[0][axis] == n * moving[0][-1]]
+            found += [
+                (axis, n)
+                for n in range(1, min(taps, HELD_TAPS))
+                if moving[0][axis] == n * moving[0][-1]
+            ]
     return tuple(found)

@@ -73,8 +73,10 @@ def _update(builder: StepBuilder, carries: Sequence[Access], values: Sequence[La
 
 
 def _is_large(formula: Formula) -> bool:
-    """Its readers would likely end up in several kernels, each of which would compute it."""
-    return formula.size > LARGEST_SHARED or 2 * len(reductions(formula)) > rules.MOST_REDUCTIONS
+    """Its readers would end up in several kernels, or in one that lacks dots for several sums."""
+    sums = reductions(formula)
+    has_dots = any(part.product and part.product.is_of_bytes for part in sums)
+    return formula.size > LARGEST_SHARED or 2 * len(sums) > rules.MOST_REDUCTIONS or has_dots
 
 
 def _keeps_many_temporaries_alive(tensor: Lazy) -> bool:

@@ -7,6 +7,7 @@ from wavekiln.schedule.matrix_unit import MatrixFormat, MatrixUnit
 from wavekiln.symbolic import Dim, ceil_divide, dim_max
 
 QUAD = 4  # One lane multiplies so many bytes in a step.
+HELD_TAPS = 8  # Windows that share their loads keep the weights of so many taps in registers.
 
 
 class MatrixJob(enum.Enum):
