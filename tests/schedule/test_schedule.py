@@ -133,6 +133,18 @@ def test_labelling_is_exact_on_chains(seed):
     )
 
 
+@pytest.mark.parametrize("taps, stride", [(9, 1), (31, 1), (16, 2), (75, 1)])
+def test_the_rows_of_a_long_depthwise_filter_share_their_loads(taps, stride):
+    def layer(x):
+        filters = weights(32, 1, taps)
+        y = conv(x.transpose([0, 2, 1]), filters, groups=32, strides=[stride])
+        return y.transpose([0, 2, 1])
+
+    x = noise(1, 150, 32)
+    assert [kernel.tiling.slide for kernel in kernels(layer, x)] == [stride]
+    assert_matches_reference(layer, x)
+
+
 def test_a_lone_step_of_a_gru_computes_each_sum_once():
     def function(x, hidden):
         return gru(x, weights(48, 8), weights(48, 16), weights(48), None, hidden)[1]

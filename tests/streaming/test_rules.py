@@ -27,7 +27,7 @@ def filtered(x, taps, **arguments):
 
 def sorted_channels(x):
     rows = x[0].transpose()
-    return indexing.take_along_axis(rows, apply(Sort(), rows), 1).transpose()[None]
+    return indexing.take_along_axis(rows, apply(Sort(rows.shape[-1]), rows), 1).transpose()[None]
 
 
 def looked_up(x):
@@ -155,7 +155,7 @@ def last_state(x):
         (lambda x: shapes.flip(x, 2), "runs backward"),
         (lambda x: x - x[:, :, -1:], "from the end"),
         (lambda x: shapes.concatenate([x, tanh(x)], 2), "joins tensors along time"),
-        (lambda x: apply(Sort(), x), "sorts along time"),
+        (lambda x: apply(Sort(x.shape[-1]), x), "sorts along time"),
         (lambda x: x.reshape((4 * x.shape[2],)), "axis before it"),
         (lambda x: x.narrow(2, 0, x.shape[2] // 2), "share of the signal"),
         (lambda x: x.narrow(2, x.shape[2] % 2, x.shape[2] - 1), "from the end"),

@@ -108,13 +108,15 @@ class CallWriter:
         match step:
             case Kernel():
                 self._write_call(step)
-            case SortRows(keys, indices):
+            case SortRows(keys, indices, is_descending):
                 *rows, length = keys.pattern.dims
                 arguments = [
                     self._pointer(indices),
                     self._pointer(keys),
                     self._dim(product(rows)),
                     self._dim(length),
+                    self._dim(indices.pattern.dims[-1]),
+                    str(int(is_descending)),
                 ]
                 self.code.add(f"{sort_name(keys.dtype)}({', '.join(arguments)});")
             case Invoke():

@@ -25,9 +25,11 @@ class Unique(NamedTuple):
 
 def argsort(x: Traced, axis: int = -1, descending: bool = False) -> Traced:
     """Ties keep their order in both directions. NaN is the largest value."""
-    if descending:
-        return x.shape[axis] - 1 - flip(argsort(flip(x, axis), axis), axis)
-    return moveaxis(apply(Sort(), moveaxis(x, axis, -1)), -1, axis)
+    return _sorted_along(x, axis, Sort(x.shape[normalize_axis(axis, x.ndim)], descending))
+
+
+def _sorted_along(x: Traced, axis: int, sort: Sort) -> Traced:
+    return moveaxis(apply(sort, moveaxis(x, axis, -1)), -1, axis)
 
 
 def top_k(x: Traced, k: Dim, axis: int = -1, largest: bool = True) -> tuple[Traced, Traced]:
@@ -38,7 +40,7 @@ def top_k(x: Traced, k: Dim, axis: int = -1, largest: bool = True) -> tuple[Trac
     if largest and k == 1:
         indices = argmax(x, axis, keepdims=True)
     else:
-        indices = argsort(x, axis, descending=largest).narrow(axis, 0, k)
+        indices = _sorted_along(x, axis, Sort(k, largest))
     return take_along_axis(x, indices, axis), indices
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from wavekiln.errors import InputError
 from wavekiln.ir import Array, Primitive, TensorType
 from wavekiln.primitives.elementwise import common_shape
 from wavekiln.primitives.reduction import COMBINERS
+from wavekiln.symbolic import Dim
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,22 @@ class Scatter(Primitive):
 
 @dataclass(frozen=True)
 class Sort(Primitive):
-    """The indices that sort the last axis upwards. Ties keep their order; NaN comes last."""
+    """The first `count` indices that sort the last axis. Ties keep their order; NaN is largest."""
+
+    count: Dim
+    is_descending: bool = False
 
     def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:
         self.expect(inputs[0].rank > 0, "needs an axis", *inputs)
-        return (TensorType(np.dtype(np.int64), inputs[0].shape),)
+        return (TensorType(np.dtype(np.int64), (*inputs[0].shape[:-1], self.count)),)
 
     def evaluate(self, *inputs: Array) -> Array:
-        return np.argsort(inputs[0], axis=-1, kind="stable").astype(np.int64)
+        (keys,) = inputs
+        if self.is_descending:
+            order = keys.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")[..., ::-1]
+        else:
+            order = np.argsort(keys, kind="stable")
+        return order[..., : cast(int, self.count)].astype(np.int64)
 
 
 def _selected_type(user: Primitive, data: TensorType, indices: Sequence[TensorType]) -> TensorType:

@@ -6,6 +6,11 @@ from onnx import helper
 from support.node_oracle import NodeModel, check_node, integers
 from support.traced_runs import noise
 
+import wavekiln as wk
+from wavekiln.compiler.driver import scheduled
+from wavekiln.compiler.options import checked_options
+from wavekiln.schedule.program.steps import Loop
+
 BYTES = pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 
 
@@ -111,6 +116,17 @@ def test_lstm(direction, is_per_channel):
     operands = *operands, None, *states, noise(sides, 18), *grids[0], *grids[1]
     options = {"hidden_size": 6, "direction": direction, "outputs": 3, "open_axes": [0]}
     check_node("com.microsoft.DynamicQuantizeLSTM", *operands, **options)
+
+
+def test_an_lstm_multiplies_its_state_in_bytes():
+    grids = [(np.abs(noise(1, seed=n)) / 99, np.zeros(1, np.int8)) for n in (1, 2)]
+    operands = noise(5, 1, 8), weights(1, 8, 64), weights(1, 16, 64), *[None] * 5, *sum(grids, ())
+    layer = NodeModel("com.microsoft.DynamicQuantizeLSTM", *operands, hidden_size=16)
+    _, plan = scheduled(layer.model, checked_options(target="avx2"))
+    (loop,) = (step for step in plan.program.steps if isinstance(step, Loop))
+    assert any(kernel.tiling.quad_axis is not None for kernel in loop.body)
+    (got,), (want,) = wk.compile(layer.model).run(layer.feeds).values(), layer.run_peer()
+    np.testing.assert_allclose(got, want, atol=1e-5)
 
 
 def test_embeddings():

@@ -333,11 +333,11 @@ def _selection(builder: StepBuilder, data: Access, indices: Sequence[Lazy]) -> A
 
 
 @lower_primitive.register
-def _sort(_: primitives.Sort, builder: StepBuilder, operands: list[Lazy]) -> Lazy:
+def _sort(sort: primitives.Sort, builder: StepBuilder, operands: list[Lazy]) -> Lazy:
     (tensor,) = operands
     keys = builder.copied(tensor, Buffer(tensor.dtype, tensor.shape, is_dense=True))
-    indices = Access.whole(Buffer(INT64, tensor.shape, is_dense=True))
-    builder.steps.append(SortRows(keys, indices))
+    indices = Access.whole(Buffer(INT64, (*tensor.shape[:-1], sort.count), is_dense=True))
+    builder.steps.append(SortRows(keys, indices, sort.is_descending))
     return Lazy.of(indices)
 
 

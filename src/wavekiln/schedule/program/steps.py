@@ -58,10 +58,11 @@ class Kernel:
 
 @dataclass(frozen=True)
 class SortRows:
-    """Both accesses are dense; `indices` gets the order of each row of `keys`."""
+    """Both accesses are dense; `indices` gets the start of the order of each row of `keys`."""
 
     keys: Access
     indices: Access
+    is_descending: bool
 
 
 @dataclass(frozen=True)
