@@ -65,7 +65,7 @@ class Sort(Primitive):
             order = keys.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")[..., ::-1]
         else:
             order = np.argsort(keys, kind="stable")
-        return order[..., : cast(int, self.count)].astype(np.int64)
+        return np.array(order[..., : cast(int, self.count)], np.int64)
 
 
 def _selected_type(user: Primitive, data: TensorType, indices: Sequence[TensorType]) -> TensorType:
