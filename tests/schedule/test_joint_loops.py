@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from support.checks import assert_close, assert_matches_reference
-from support.schedules import scheduled
+from support.schedules import kernels, scheduled
 from support.traced_runs import noise, run_traced
 
 import wavekiln as wk
+from wavekiln.operators.control import fork
 from wavekiln.operators.recurrent import gru
 from wavekiln.operators.sizes import measure
 from wavekiln.operators.traced import parameter
@@ -54,6 +55,16 @@ def with_a_size_between(x):
 def test_only_small_independent_loops_are_joined(function, count):
     x = noise(9, 1, 2)
     assert sum(isinstance(step, Loop) for step in scheduled(function, x).program.steps) == count
+    assert_matches_reference(function, x)
+
+
+def test_each_task_of_a_fork_runs_only_its_own_loop():
+    def function(x):
+        (first, _), (second, _) = fork(lambda: layer(x), lambda: layer(x, seed=1))
+        return first, second
+
+    x = noise(9, 1, 2)
+    assert len(kernels(function, x)) == 2 * len(kernels(lambda x: fork(lambda: layer(x))[0][0], x))
     assert_matches_reference(function, x)
 
 

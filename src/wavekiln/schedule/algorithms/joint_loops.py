@@ -12,7 +12,7 @@ import numpy as np
 
 from wavekiln.ir import Graph, Input, Node, Trace, Value, origin
 from wavekiln.ir.rewrite import inline, map_regions, replay
-from wavekiln.primitives import Contract, Elementwise, Scan, View
+from wavekiln.primitives import Contract, Elementwise, Fork, Scan, View
 from wavekiln.schedule.machine import Machine
 
 
@@ -21,7 +21,9 @@ def join_independent_loops(graph: Graph, machine: Machine) -> Graph:
         return graph
 
     def copied(node: Node) -> None:
-        primitive = map_regions(node.primitive, lambda x: join_independent_loops(x, machine))
+        primitive = node.primitive
+        if not isinstance(primitive, Fork):  # Each of its tasks would run all of a joint loop.
+            primitive = map_regions(primitive, lambda x: join_independent_loops(x, machine))
         replay([node], values, lambda _, operands: primitive.apply(*operands))
 
     with Trace() as trace:
