@@ -7,6 +7,8 @@ from support.traced_runs import noise, trace
 
 import wavekiln as wk
 from wavekiln.codegen.targets import TARGETS
+from wavekiln.compiler.driver import scheduled
+from wavekiln.compiler.options import checked_options
 from wavekiln.operators.convolution import conv
 from wavekiln.operators.shapes import pad_axis
 from wavekiln.operators.traced import lift, parameter
@@ -113,6 +115,13 @@ def test_infinities_and_huge_samples_give_what_the_direct_sum_gives(is_stream):
     np.testing.assert_array_equal(got[~is_finite], want[~is_finite])
     assert_close(got[:12000][is_finite[:12000]], want[:12000][is_finite[:12000]])
     assert_close(got[12000:], want[12000:])
+
+
+def test_the_rare_direct_sum_does_not_make_every_call_shift_the_history():
+    options = checked_options(example=(noise(9),), stream={"x": 0}, target="cortex-m4")
+    _, plan = scheduled(lambda x: wk.ops.lfilter(noise(8000), [1.0], x), options)
+    (ring,) = plan.memory.rings.values()
+    assert ring.travel > 0
 
 
 @pytest.mark.slow

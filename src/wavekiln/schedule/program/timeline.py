@@ -7,7 +7,15 @@ from typing import TypeAlias
 
 from wavekiln.schedule.program.buffers import Buffer
 from wavekiln.schedule.program.formulas import Access
-from wavekiln.schedule.program.steps import Loop, Parallel, Step, Task, blocks_of, own_accesses
+from wavekiln.schedule.program.steps import (
+    Choice,
+    Loop,
+    Parallel,
+    Step,
+    Task,
+    blocks_of,
+    own_accesses,
+)
 from wavekiln.symbolic import symbols_in
 
 # The times of each fork around a step and of its task in that fork, outermost first.
@@ -66,6 +74,10 @@ class Timeline:
     def block(self, time: int) -> range:
         """The times of the innermost block around a step."""
         return self._blocks[time]
+
+    def is_conditional(self, time: int) -> bool:
+        """Whether a step lies in a branch, and so may never run."""
+        return any(isinstance(self.steps[outer], Choice) for outer in self._paths[time][:-1])
 
     def are_concurrent(self, first: int, second: int) -> bool:
         pairs = zip(self._tasks[first], self._tasks[second], strict=False)
