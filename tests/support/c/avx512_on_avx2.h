@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define WK_KERNEL
+#define WK_EMULATED_VECTORS /* No register holds one of these. */
 #define SIMDE_ENABLE_NATIVE_ALIASES
 /* Only these, because the whole of <simde/x86/avx512.h> takes seconds to compile. */
 #include <simde/x86/avx512/add.h>

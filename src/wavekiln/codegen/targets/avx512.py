@@ -48,7 +48,7 @@ _OPERATIONS = {
     __m512i lane = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
     return _mm512_permutexvar_ps(_mm512_mullo_epi32(lane, _mm512_set1_epi32(n)), v);""",
     "v_held": """
-    #if WK_GNU && defined(__x86_64__)
+    #if WK_GNU && defined(__x86_64__) && !defined(WK_EMULATED_VECTORS)
     __asm__("" : "+v"(v));
     #endif
     return v;""",
