@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
-from wavekiln.ir.graph import Graph, regions_of
+from wavekiln.ir.graph import Graph, ancestors, regions_of
 from wavekiln.ir.leaves import Input
 from wavekiln.ir.node import Node, Primitive, Trace, Value
 from wavekiln.ir.tracing import origin
@@ -31,6 +31,16 @@ def inline(graph: Graph, arguments: Sequence[Value], build: Builder = copy_node)
     values = dict(zip(graph.inputs, arguments, strict=True))
     replay(graph.nodes, values, build)
     return [values[value] for value in graph.outputs]
+
+
+def enclosed(region: Graph, arguments: Sequence[Value], variables: Sequence[Value]) -> Graph:
+    """A region that takes only `variables`. It makes its other arguments, which are static."""
+    with Trace() as trace:
+        values = {value: Input(value.dtype, value.shape)() for value in variables}
+        inputs = tuple(values.values())
+        replay(ancestors([x.node for x in arguments if x not in values], lambda _: True), values)
+        outputs = inline(region, [values[x] for x in arguments])
+    return Graph(inputs, tuple(outputs), tuple(trace.effects))
 
 
 def rewrite(graph: Graph, build: Builder) -> Graph:

@@ -4,9 +4,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from wavekiln.ir import Constant, Depends, Graph, Input, Primitive, Trace, Value
-from wavekiln.ir.graph import ancestors
-from wavekiln.ir.rewrite import inline, map_regions, replay, rewrite
+from wavekiln.ir import Constant, Depends, Graph, Primitive, Value
+from wavekiln.ir.rewrite import enclosed, inline, map_regions, rewrite
 from wavekiln.primitives import (
     Branch,
     Cast,
@@ -97,19 +96,9 @@ def _runs_once(scan: Scan) -> bool:
 def _with_weights_inside(branch: Branch, operands: Operands) -> tuple[Branch, Operands]:
     """A region that is handed weights as inputs would rearrange them on every run."""
     condition, *arguments = operands
-    statics = ancestors((x.node for x in arguments if x.node.is_static), lambda node: True)
-
-    def closed(region: Graph) -> Graph:
-        with Trace() as trace:
-            values = {x: Input(x.dtype, x.shape)() for x in arguments if not x.node.is_static}
-            inputs = tuple(values.values())
-            replay(statics, values)
-            outputs = inline(region, [values[x] for x in arguments])
-        return Graph(inputs, tuple(outputs), tuple(trace.effects))
-
-    variables = dict.fromkeys(x for x in arguments if not x.node.is_static)
-    branch = replace(branch, then=closed(branch.then), otherwise=closed(branch.otherwise))
-    return branch, (condition, *variables)
+    variables = list(dict.fromkeys(x for x in arguments if not x.node.is_static))
+    then, otherwise = (enclosed(x, arguments, variables) for x in (branch.then, branch.otherwise))
+    return replace(branch, then=then, otherwise=otherwise), (condition, *variables)
 
 
 def _drop_idle_view(make: Make, primitive: Primitive, operands: Operands) -> Value | None:

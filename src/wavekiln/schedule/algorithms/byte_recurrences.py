@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from wavekiln.ir import Graph, Input, Node, Trace, Value
-from wavekiln.ir.graph import ancestors
-from wavekiln.ir.rewrite import inline, replay
+from wavekiln.ir import Graph, Node, Value
+from wavekiln.ir.rewrite import enclosed
 from wavekiln.operators.traced import Traced
 from wavekiln.primitives import Contract, Scan
 from wavekiln.schedule.algorithms.matching import Counterpart, Replacement
@@ -24,15 +23,10 @@ def match_byte_recurrence(node: Node, graph: Graph) -> Replacement | None:
     }
 
     def closed(new: Counterpart) -> dict[Value, Traced]:
-        with Trace() as trace:
-            values = {x: Input(x.dtype, x.shape)() for x in operands if x not in moved}
-            inputs = tuple(values.values())
-            replay(ancestors((x.node for x in moved.values()), lambda _: True), values)
-            outputs = inline(loop.body, [values[moved.get(x, x)] for x in operands])
-        body = Graph(inputs, tuple(outputs), tuple(trace.effects))
-        kept = (new(outer).value for inner, outer in operands.items() if inner not in moved)
-        results = map(Traced, replace(loop, body=body).apply(*kept))
-        return dict(zip(node.outputs, results, strict=True))
+        kept = [x for x in operands if x not in moved]
+        body = enclosed(loop.body, [moved.get(x, x) for x in operands], kept)
+        results = replace(loop, body=body).apply(*(new(operands[x]).value for x in kept))
+        return dict(zip(node.outputs, map(Traced, results), strict=True))
 
     return closed if moved else None
 
