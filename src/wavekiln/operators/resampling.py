@@ -11,7 +11,6 @@ import numpy as np
 from wavekiln.operators.arithmetic import clip, floor, where
 from wavekiln.operators.convolution import windows
 from wavekiln.operators.interpolation import Kernel
-from wavekiln.operators.products import contract
 from wavekiln.operators.reductions import reduce
 from wavekiln.operators.shapes import expand_dims, merge_axes, moveaxis, pad_axis, stack
 from wavekiln.operators.sizes import iota
@@ -46,14 +45,8 @@ def resize(
         weights = where((places >= 0) & (places < x.shape[axis]), weights, 0)
     if excludes_outside or wide != narrow:
         weights = weights / reduce("add", weights, 1, keepdims=True)
-    before, after = range(axis), range(axis + 1, x.ndim)
-    return contract(
-        _samples(x, axis, places),
-        ["place", "tap", *before, *after],
-        weights.astype(x.dtype),
-        ["place", "tap"],
-        [*before, "place", *after],
-    )
+    spread = weights.reshape((*weights.shape, *[1] * (x.ndim - 1)))
+    return moveaxis(_weighted_sum(_samples(x, axis, places), spread, 1), 0, axis)
 
 
 def upsample_nearest(x: Traced, axis: int, shifts: Sequence[int]) -> Traced:
@@ -73,15 +66,15 @@ def upsample(x: Traced, axis: int, offsets: Sequence[float], kernel: Kernel) -> 
     first = int(np.floor(min(offsets))) + 1 - kernel.radius
     last = int(np.ceil(max(offsets))) - 1 + kernel.radius
     weights = kernel(constant(np.arange(first, last + 1) - np.array(offsets)[:, None]))
-    before, after = range(axis + 1), range(axis + 1, x.ndim)
-    phases = contract(
-        windows(pad_axis(x, axis, -first, last, "edge"), axis, last + 1 - first),
-        [*before, *after, "tap"],
-        weights.astype(x.dtype),
-        ["phase", "tap"],
-        [*before, "phase", *after],
-    )
-    return merge_axes(phases, axis)
+    taps = windows(pad_axis(x, axis, -first, last, "edge"), axis, last + 1 - first)
+    spread = weights.reshape((len(offsets), *[1] * (x.ndim - 1 - axis), taps.shape[-1]))
+    return merge_axes(_weighted_sum(expand_dims(taps, axis + 1), spread, -1), axis)
+
+
+def _weighted_sum(samples: Traced, weights: Traced, axis: int) -> Traced:
+    """A sample without weight is left out, since zero times an infinity would be NaN."""
+    weights = weights.astype(samples.dtype)
+    return reduce("add", where(weights == 0, 0, samples) * weights, axis)
 
 
 def _samples(x: Traced, axis: int, places: Traced) -> Traced:
