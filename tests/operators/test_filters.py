@@ -64,6 +64,15 @@ def test_blocked_steps_round_like_the_plain_recurrence_and_stay_causal(is_stream
         np.testing.assert_allclose(got, want, rtol=0, atol=7e-8 * np.nanmax(np.abs(want)))
 
 
+def test_blocked_steps_pass_on_an_infinity_from_call_to_call():
+    b, a, x = [0.3, 0.2, 0.1], [1, -0.5, -0.2], noise(256)
+    x[69] = np.inf
+    model = wk.compile(lambda x: wk.ops.lfilter(b, a, x), example=(x,), stream={"x": 0}, block=64)
+    got = model.stream().process(x)
+    np.testing.assert_allclose(got[:69], by_definition(b, a, x[:69]), atol=1e-6)
+    assert np.isposinf(got[69:]).all()
+
+
 @pytest.mark.parametrize(
     "order, channels, dtype, loops",
     [(2, 1, np.float32, 2), (3, 1, np.float32, 1), (2, 2, np.float32, 1), (2, 1, np.float64, 1)],

@@ -14,7 +14,7 @@ import numpy as np
 
 from wavekiln.ir import Array, Graph, Node, Value
 from wavekiln.ir.rewrite import inline
-from wavekiln.operators.arithmetic import maximum, where
+from wavekiln.operators.arithmetic import isfinite, maximum, where
 from wavekiln.operators.control import Tensors, scan
 from wavekiln.operators.reductions import reduce as reduce_axes
 from wavekiln.operators.shapes import concatenate, full, pad_axis, stack
@@ -68,7 +68,9 @@ def _blocked(loop: Scan, operands: Sequence[Value], new: Counterpart) -> Tensors
 
     most = largest(loop.count // FRAMES) or np.inf
     possible = from_dims([(loop.count - loop.first) // FRAMES])
-    count = measure(where(_is_tame(transition), possible, 0), 0, most)
+    # The matrices hold zeros, which would turn an infinity into NaN.
+    is_finite = isfinite(reduce_axes("add", signal) + reduce_axes("add", start))
+    count = measure(where(_is_tame(transition) & is_finite, possible, 0), 0, most)
     done = loop.first + count * FRAMES
     left = measure(from_dims([loop.count - done]), 0, bounds(loop.count)[1])
     blocks = signal.reshape((loop.count,)).narrow(0, loop.first, count * FRAMES)
