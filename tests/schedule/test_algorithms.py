@@ -6,7 +6,7 @@ import pytest
 from support.checks import assert_close
 from support.onnx_models import one_node
 from support.schedules import weights
-from support.targets import assert_right_on
+from support.targets import EVERY_TARGET, assert_right_on
 from support.traced_runs import noise, trace
 
 import wavekiln as wk
@@ -17,10 +17,13 @@ from wavekiln.operators.arithmetic import erf, floor
 from wavekiln.operators.convolution import conv
 from wavekiln.operators.normalization import softmax
 from wavekiln.operators.products import linear
+from wavekiln.operators.traced import constant
 from wavekiln.primitives import Contract, Elementwise
 from wavekiln.primitives.reference import run_reference
 from wavekiln.schedule.algorithms import choose_algorithms
+from wavekiln.schedule.program.steps import Choice, touch_counts
 from wavekiln.schedule.settings import Settings
+from wavekiln.schedule.stages import schedule
 
 
 def rewritten(function, x, **settings):
@@ -79,6 +82,79 @@ def test_outputs_depend_only_on_their_own_window(taps, side, count):
         spoiled = np.isnan(model(broken))
         assert spoiled[..., first : onset + 1].all()
         assert spoiled.sum() == spoiled[..., first : onset + 1].size
+
+
+def beyond_the_ordinary(x, seed):
+    """Signals with a few numbers that are huge or not finite, some of them side by side."""
+    rng = np.random.default_rng(seed)
+    for odd in ([np.inf], [-np.inf, np.inf, np.nan, -np.inf], [3e38, -3e38], [3e38, np.inf]):
+        signal = x.copy()
+        signal.flat[rng.integers(x.size, size=len(odd))] = odd
+        yield (signal,)
+        signal = x.copy()
+        signal.flat[-len(odd) :] = odd
+        yield (signal,)
+
+
+def pruned(*shape):
+    """An infinity times one of these zeros is NaN, but not times one of the tiny weights."""
+    choices = np.random.default_rng(1).choice([0, 1e-20, 1, 1], shape)
+    return (noise(*shape) * choices / 16).astype(np.float32)
+
+
+@pytest.mark.parametrize("target", EVERY_TARGET)
+def test_winograd_has_the_range_of_a_direct_sum(target, monkeypatch):
+    def layer(x):
+        return conv(x, constant(pruned(64, 64, 3, 3)), weights(64), pads=[(1, 1), (1, 1)]) + x / 8
+
+    x = noise(2, 64, 13, 30)
+    assert products(layer, x) == 3
+    assert_right_on(target, monkeypatch, layer, [(x,), *beyond_the_ordinary(x, 0), (x,)], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("taps", "shape", "geometry", "options"),
+    [
+        ((256, 256, 3), (1, 256, 601), {"dilations": [3]}, {"shapes": {"x": (1, 256, None)}}),
+        ((512, 256, 3), (1, 512, 600), {"groups": 2}, {"threads": 2}),
+        ((96, 96, 3, 2), (1, 96, 31, 50), {"strides": [1, 2]}, {}),
+    ],
+)
+def test_winograd_keeps_that_range_in_any_geometry(taps, shape, geometry, options, monkeypatch):
+    def layer(x):
+        return conv(x, constant(pruned(*taps)), **geometry)
+
+    x = noise(*shape)
+    assert products(layer, x) == 2
+    assert_right_on("portable", monkeypatch, layer, [*beyond_the_ordinary(x, 1)], 1e-5, **options)
+
+
+def test_an_infinity_leaves_the_other_outputs_bit_for_bit():
+    x = noise(1, 64, 28, 28)
+    model = wk.compile(image_layer, example=(x,))
+    clean = model(x)
+    x[0, 5, 9, 9] = np.inf
+    spoiled = model(x)
+    assert set(spoiled[..., 8:11, 8:11].flat) == {0, np.inf}
+    spoiled[..., 8:11, 8:11] = clean[..., 8:11, 8:11]
+    np.testing.assert_array_equal(spoiled, clean)
+
+
+def test_winograd_refuses_an_infinite_weight():
+    taps = noise(64, 64, 3, 3)
+    taps[1, 2, 0, 1] = -np.inf
+    with pytest.raises(wk.ModelError, match="a convolution has an infinite weight"):
+        wk.compile(lambda x: conv(x, constant(taps)), example=(noise(1, 64, 28, 28),))
+
+
+def test_a_repair_copies_nothing_and_adds_few_weights():
+    graph = trace(image_layer, noise(1, 64, 28, 28))
+    steps = schedule(graph, TARGETS["avx2"].machine).program.steps
+    (repair,) = (step for step in steps if isinstance(step, Choice))
+    assert repair.is_repair
+    assert not repair.then
+    stored = (x for x in touch_counts(repair.otherwise) if x.weight)
+    assert sum(x.pattern.size * x.dtype.itemsize for x in stored) == 64 * 64 * 3
 
 
 def test_fast_math_is_another_entry_of_the_cache(tmp_path):

@@ -56,6 +56,20 @@ def branch(
     condition: Traced, then: Callable[[], Tensors], otherwise: Callable[[], Tensors]
 ) -> list[Traced]:
     """The results of the function that `condition` picks at run time."""
+    return _branch(condition, then, otherwise, is_repair=False)
+
+
+def repair(is_sound: Traced, tensor: Traced, mended: Callable[[], Traced]) -> Traced:
+    """`tensor`, or else one of its shape that takes its place in memory. That case must be rare."""
+    return _branch(is_sound, lambda: [tensor], lambda: [mended()], is_repair=True)[0]
+
+
+def _branch(
+    condition: Traced,
+    then: Callable[[], Tensors],
+    otherwise: Callable[[], Tensors],
+    is_repair: bool,
+) -> list[Traced]:
     sides = []
     for function in (then, otherwise):
         with Trace() as trace:
@@ -72,7 +86,9 @@ def branch(
         if x != y
     )
     chooser = condition.astype(np.bool_).reshape(()).value
-    return [Traced(x) for x in Branch(first, second, open_dims).apply(chooser, *operands)]
+    return [
+        Traced(x) for x in Branch(first, second, open_dims, is_repair).apply(chooser, *operands)
+    ]
 
 
 def fork(*tasks: Callable[[], Tensors]) -> list[list[Traced]]:

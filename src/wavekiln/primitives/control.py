@@ -66,6 +66,7 @@ class Branch(Primitive):
     then: Graph
     otherwise: Graph
     open_dims: tuple[Symbol, ...] = ()
+    is_repair: bool = False  # If so, `then` only returns an operand, and `otherwise` is rare.
     depends = Depends.INPUTS
 
     def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:

@@ -126,7 +126,8 @@ class UnpackingContract(Contract):
 
     def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:
         data, packed, *parameters = inputs
-        self.expect(data.shape[0] in (1, 2, 4) and packed.dtype == np.uint8, "needs bytes", *inputs)
+        has_bytes = data.shape[0] in (1, 2, 3, 4) and packed.dtype == np.uint8
+        self.expect(has_bytes, "needs bytes", *inputs)
         for parameter in parameters:
             self.extents(data.shape[1:], parameter.shape)
         return super().infer(*(TensorType(data.dtype, x) for x in (data.shape[1:], packed.shape)))

@@ -28,6 +28,7 @@ from wavekiln.schedule.algorithms.matching import (
     Slide,
     WeightProduct,
 )
+from wavekiln.schedule.algorithms.range_guard import RangeGuard
 from wavekiln.schedule.machine import Machine
 from wavekiln.schedule.program.buffers import typical
 from wavekiln.symbolic import Dim, ceil_divide
@@ -67,6 +68,11 @@ class _Axis(Slide):
     def covered(self) -> Dim:
         return self.tiles * self.outputs * self.window.dilation
 
+    @property
+    def covering(self) -> Window:
+        """The window of a direct sum that fills whole tiles."""
+        return replace(self.window, count=self.covered) if self.outputs > 1 else self.window
+
 
 def match_convolution(
     node: Node, graph: Graph, machine: Machine, is_fast: bool
@@ -80,7 +86,7 @@ def match_convolution(
     best = min(filter(_is_accurate, choices), key=lambda x: _cost(layer, x, machine))
     if _cost(layer, best, machine) >= WORTHWHILE * _cost(layer, axes, machine):
         return None
-    return lambda new: _convolved(layer, new(signal).reshape(shape), best, new)
+    return lambda new: _convolved(layer, new(signal).reshape(shape), best, new, is_fast)
 
 
 def _tile_sizes(layer: WeightProduct, axis: _Axis, is_fast: bool) -> list[_Axis]:
@@ -120,13 +126,14 @@ def _cost(layer: WeightProduct, axes: Sequence[_Axis], machine: Machine) -> floa
 
 
 def _convolved(
-    layer: WeightProduct, signal: Traced, axes: Sequence[_Axis], new: Counterpart
+    layer: WeightProduct, signal: Traced, axes: Sequence[_Axis], new: Counterpart, is_fast: bool
 ) -> Traced:
     transformed = [axis for axis in axes if axis.outputs > 1]
     for axis in transformed:
         needed = axis.covered + axis.window.span - 1
         signal = pad_axis(signal, axis.window.axis, 0, needed - signal.shape[axis.window.axis])
     data = Labelled(signal, layer.data_labels[: signal.ndim])
+    guard = None if is_fast else RangeGuard.of(signal)
     to_points: dict[int, Array] = {}  # The key is the label of the taps.
     labels: list[Hashable] = list(layer.result_labels)
     for axis in transformed:
@@ -135,7 +142,9 @@ def _convolved(
         data = data.split(axis.place, [(axis.place, length), (phase, window.dilation)])
         data = _windowed(data, axis, Window(0, axis.tiles, axis.points, axis.outputs))
         if axis.is_pair:
-            data, to_weights = _pair_points(data, axis.tap, point), np.array(PAIR_TO_WEIGHTS)
+            scale = guard.scale if guard and not to_points else None
+            data = _pair_points(data, axis.tap, point, scale)
+            to_weights = np.array(PAIR_TO_WEIGHTS)
         else:
             to_data, to_weights, _ = _matrices(axis.outputs, window.taps)
             data = _transformed(data, axis.tap, point, to_data)
@@ -157,7 +166,11 @@ def _convolved(
             back = constant(_matrices(axis.outputs, axis.window.taps)[2], np.float32)
         result = result.times(Labelled(back, (output, outermost)), labels)
         shape[layer.result_labels.index(axis.place)] = axis.covered
-    tensor = result.tensor.reshape(shape)
+    tensor = result.tensor
+    if guard:
+        windows = [axis.covering for axis in axes]
+        tensor = guard.repaired(tensor, layer, new(layer.weights), windows, transformed[-1].tap)
+    tensor = tensor.reshape(shape)
     for axis in transformed:
         tensor = tensor.narrow(layer.result_labels.index(axis.place), 0, axis.window.count)
     return tensor
@@ -208,13 +221,16 @@ def _transformed_weights(
     return Labelled(tensor, (*(("point", tap) for tap in reversed(points)), *kept))
 
 
-def _pair_points(x: Labelled, tap: int, point: Hashable) -> Labelled:
+def _pair_points(x: Labelled, tap: int, point: Hashable, scale: Traced | None) -> Labelled:
     """Transforms by sums alone, since a matrix's zeros would pass on a NaN."""
     others = tuple(label for label in x.labels if label != tap)
     taps = x.arranged((tap, *others))
     rest = taps.shape[1:]
     signs = constant(PAIR_SIGNS, np.float32).reshape((2, 2, *[1] * len(rest)))
-    points = taps.reshape((2, 2, *rest)) + signs * taps[2:0:-1, None]
+    first = taps.reshape((2, 2, *rest))
+    if scale is not None:
+        first, signs = first * scale, signs * scale
+    points = first + signs * taps[2:0:-1, None]
     return Labelled(points.reshape(taps.shape), (point, *others))
 
 

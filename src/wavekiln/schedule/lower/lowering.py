@@ -132,6 +132,8 @@ class _Lowering:
         match primitive := node.primitive:
             case primitives.Scan():
                 return self.scan(primitive, operands)
+            case primitives.Branch(is_repair=True):
+                return self.repair(primitive, operands)
             case primitives.Branch():
                 return self.branch(primitive, node.outputs, operands)
             case primitives.Fork():
@@ -188,8 +190,20 @@ class _Lowering:
                             steps.append(Bind(dim.symbol, own))
                     builder.store(result, whole.viewed(whole.pattern.broadcast(result.shape)))
             sides.append(tuple(steps))
-        builder.steps.append(Choice(condition, *sides))
+        builder.steps.append(Choice(condition, sides[0], sides[1]))
         return [Lazy.of(whole) for whole in joined]
+
+    def repair(self, branch: primitives.Branch, operands: list[Lazy]) -> list[Lazy]:
+        """It works in place, so that it costs nothing unless it runs."""
+        builder, (kept,), (is_sound, *arguments) = self.builder, branch.then.outputs, operands
+        place = branch.then.inputs.index(kept)
+        home = builder.copied(arguments[place], Buffer(kept.dtype, kept.shape, is_mutable=True))
+        arguments[place], condition = Lazy.of(home), builder.in_memory(is_sound)
+        with builder.block() as steps:
+            results = self.run(branch.otherwise, list(map(builder.computed, arguments)))
+            _update(builder, [home], results)
+        builder.steps.append(Choice(condition, (), tuple(steps), is_repair=True))
+        return [Lazy.of(home)]
 
     def fork(self, fork: primitives.Fork, operands: list[Lazy]) -> list[Lazy]:
         builder, tasks, results = self.builder, [], list[Lazy]()

@@ -13,6 +13,7 @@ from wavekiln.schedule.memory.labelling import cheapest_labels
 from wavekiln.schedule.program.buffers import Buffer, Layout, Role, largest, typical
 from wavekiln.schedule.program.formulas import Access, reductions
 from wavekiln.schedule.program.steps import (
+    Choice,
     Kernel,
     Loop,
     Program,
@@ -28,6 +29,7 @@ from wavekiln.symbolic import Dim, Symbol, ceil_divide, product
 
 ALIGNMENT = 64  # Bundles align memory to this many bytes, which is the widest vector of any target.
 LONG_ROW = 16  # Aligning a row wastes little once it is so many alignments long.
+RARELY = 1e-6  # A repair counts as so many runs, so that it takes whatever layout suits the rest.
 PROHIBITIVE = 1e10  # Cycles stay finite, since the labelling subtracts them.
 
 
@@ -45,14 +47,15 @@ def lay_out(program: Program, machine: Machine) -> Program:
     return replace(program, steps=steps)
 
 
-def weighted_kernels(steps: Sequence[Step], runs: int = 1) -> Iterator[tuple[Kernel, int]]:
+def weighted_kernels(steps: Sequence[Step], runs: float = 1) -> Iterator[tuple[Kernel, float]]:
     """Each kernel, and how often it typically runs."""
     for step in steps:
         if isinstance(step, Kernel):
             yield step, runs
         passes = max(typical(step.count), 1) if isinstance(step, Loop) else 1
-        for block in blocks_of(step).values():
-            yield from weighted_kernels(block, runs * passes)
+        for name, block in blocks_of(step).items():
+            is_rare = isinstance(step, Choice) and step.is_repair and name == "otherwise"
+            yield from weighted_kernels(block, runs * (RARELY if is_rare else passes))
 
 
 def choose_innermost_axes(program: Program, machine: Machine) -> Program:

@@ -109,6 +109,7 @@ class Choice:
     condition: Access
     then: tuple[Step, ...]
     otherwise: tuple[Step, ...]
+    is_repair: bool = False  # If so, `otherwise` hardly ever runs.
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import reduce
 
 from wavekiln.ir import Input
 from wavekiln.operators.arithmetic import isfinite, where
-from wavekiln.operators.control import Tensors, branch, scan
+from wavekiln.operators.control import Tensors, repair, scan
 from wavekiln.operators.convolution import windows
 from wavekiln.operators.products import contract
 from wavekiln.operators.reductions import reduce as reduce_axes
@@ -58,12 +58,10 @@ class Filtering:
 
     def repaired(self, result: Traced, length: int) -> Traced:
         """Transforms turn an infinity or an overflow into NaN, so such outputs are summed again."""
-        (mended,) = branch(
-            isfinite(reduce_axes("add", result)),
-            lambda: [result],
-            lambda: [where(isfinite(result), result, self.direct(0, length))],
+        is_finite = isfinite(reduce_axes("add", result))
+        return repair(
+            is_finite, result, lambda: where(isfinite(result), result, self.direct(0, length))
         )
-        return mended
 
     def blocks(self, level: Level, start: Dim, count: Dim) -> Traced:
         """[..., count, rows, width], from `start` frames after the first output's newest input."""

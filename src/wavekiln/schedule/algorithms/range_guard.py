@@ -1,0 +1,67 @@
+"""Gives a convolution whose products cancel each other the range of a direct sum.
+
+Such products turn an infinity or an overflow into NaN. So a signal that is not ordinary is scaled
+down, which is exact, and the outputs whose windows are not finite are summed directly. Those need
+only the weights' signs, which take a twelfth of the weights' room.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wavekiln.operators.arithmetic import isfinite, where
+from wavekiln.operators.control import repair
+from wavekiln.operators.reductions import reduce
+from wavekiln.operators.shapes import moveaxis
+from wavekiln.operators.traced import Traced, apply, constant
+from wavekiln.primitives import Window
+from wavekiln.primitives.packing import SignCodes
+from wavekiln.primitives.reduction import UnpackingContract
+from wavekiln.schedule.algorithms.matching import WeightProduct
+
+HEADROOM = 2.0**32  # The layer may magnify its signal so much before anything overflows.
+ORDINARY = 2.0**128 / HEADROOM
+
+
+@dataclass(frozen=True)
+class RangeGuard:
+    signal: Traced
+    is_ordinary: Traced
+
+    @staticmethod
+    def of(signal: Traced) -> RangeGuard:
+        # A sum is quicker than a maximum that passes on NaN.
+        return RangeGuard(signal, reduce("add", abs(signal)) < ORDINARY)
+
+    @property
+    def scale(self) -> Traced:
+        """The layer must multiply its signal by this before it adds anything."""
+        return where(self.is_ordinary, constant(1, np.float32), 1 / HEADROOM)
+
+    def repaired(
+        self,
+        result: Traced,
+        layer: WeightProduct,
+        weights: Traced,
+        windows: Sequence[Window],
+        tap: int,
+    ) -> Traced:
+        """`windows` make the layer's data from the signal, and `tap` labels three of its taps."""
+        signs = apply(SignCodes(), moveaxis(weights, layer.weight_labels.index(tap), -1))
+        scale, zero = (constant(x, np.float32).reshape([1] * signs.ndim) for x in (1 / HEADROOM, 1))
+        sides = (layer.data_labels, layer.weight_labels)
+        left, right = (tuple(label for label in side if label != tap) for side in sides)
+        contract = UnpackingContract(left, right, layer.result_labels)
+
+        def mended() -> Traced:
+            data = self.signal
+            for window in windows:
+                data = apply(window, data)
+            data = moveaxis(data, layer.data_labels.index(tap), 0)
+            signed = apply(contract, data, signs, scale, zero).reshape(result.shape)
+            return where(isfinite(signed), result * HEADROOM, signed)
+
+        return repair(self.is_ordinary, result, mended)
