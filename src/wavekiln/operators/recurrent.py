@@ -95,7 +95,7 @@ def lstm(
     peepholes: Traced | None = None,
     couples_forget: bool = False,
     projection: Traced | None = None,
-    rounding: Activation = lambda x: x,
+    rounding: Activation | None = None,
     activations: Sequence[Activation] = (sigmoid, tanh, tanh),
     reverse: bool = False,
     lengths: Traced | None = None,
@@ -105,7 +105,7 @@ def lstm(
     `order` names the input, forget and output gates and the candidate g. `peepholes` has the same
     order, without g. With `couples_forget` the cell forgets as much as it takes in.
     `projection` is a matrix that narrows the hidden state. `rounding` is what the input and each
-    hidden state go through on the way into their products.
+    hidden state go through on the way into their products; an entry past its length gives it zeros.
     """
     if sorted(order) != sorted("ifgo"):
         raise ModelError(f"an LSTM's gates cannot come in the order {order!r}")
@@ -113,7 +113,8 @@ def lstm(
 
     def advance(projected: Traced, hidden: Traced, cell: Traced) -> Tensors:
         # A lone step sums the second term first, and the state is known before the input.
-        sums = _gates(projected + linear(rounding(hidden), recurrence), order)
+        heard = rounding(hidden) if rounding else hidden
+        sums = _gates(projected + linear(heard, recurrence), order)
 
         def opening(name: str, cell: Traced) -> Traced:
             if peepholes is None:
@@ -127,9 +128,10 @@ def lstm(
         return [hidden if projection is None else linear(hidden, projection), cell]
 
     _check_shapes(4, x, weight, recurrence, bias, projection=projection)
-    projected = linear(rounding(x), weight, bias)
+    projected = linear(rounding(x) if rounding else x, weight, bias)
     cell = cell.broadcast_to((x.shape[1], recurrence.shape[0] // 4))
-    y, hidden, cell = _recur(advance, projected, recurrence, [hidden, cell], reverse, lengths)
+    states, is_coupled = [hidden, cell], rounding is not None
+    y, hidden, cell = _recur(advance, projected, recurrence, states, reverse, lengths, is_coupled)
     return y, hidden, cell
 
 
@@ -161,11 +163,16 @@ def _recur(
     states: Tensors,
     reverse: bool,
     lengths: Traced | None,
+    is_coupled: bool = False,
 ) -> list[Traced]:
-    """The first state after each `advance(frame, *states)`, then all states after the last."""
+    """The first state after each `advance(frame, *states)`, then all states after the last.
+
+    Where the entries are coupled, a finished one shows the others its output and not its state.
+    """
 
     def step(states: Tensors, frames: Tensors) -> tuple[Tensors, Tensors]:
-        following = advance(frames[0], *states)
+        shown = where(frames[2], states[0], 0) if frames[2:] else states[0]
+        following = advance(frames[0], shown, *states[1:])
         if lengths is None:
             return following, following[:1]
         kept = [where(frames[1], new, old) for new, old in zip(following, states, strict=True)]
@@ -174,7 +181,8 @@ def _recur(
     time, batch, _ = projected.shape
     sequences = [projected]
     if lengths is not None:
-        sequences.append(iota(time)[:, None, None] < lengths.reshape((1, batch, 1)))
+        left = lengths.reshape((1, batch, 1)) - iota(time)[:, None, None]
+        sequences += [left > 0, left >= 0] if is_coupled else [left > 0]
     if reverse:
         sequences = [flip(sequence, 0) for sequence in sequences]
     states = [states[0].broadcast_to((batch, recurrence.shape[1])), *states[1:]]

@@ -106,14 +106,17 @@ def test_sixteen_bit_pairs():
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
-@pytest.mark.parametrize("is_per_channel", [False, True])
-def test_lstm(direction, is_per_channel):
+@pytest.mark.parametrize(
+    ("is_per_channel", "lengths"),
+    [(False, None), (True, None), (False, np.int32([1, 4])), (True, np.int32([2, 0]))],
+)
+def test_lstm(direction, is_per_channel, lengths):
     sides = 1 + (direction == "bidirectional")
     shape = (sides, 24) if is_per_channel else (sides,)
     grids = [(np.abs(noise(*shape, seed=n)) / 99, np.zeros(shape, np.int8)) for n in (1, 2)]
     states = noise(sides, 2, 6), noise(sides, 2, 6, seed=1)
     operands = noise(5, 2, 4), weights(sides, 4, 24), weights(sides, 6, 24), noise(sides, 48)
-    operands = *operands, None, *states, noise(sides, 18), *grids[0], *grids[1]
+    operands = *operands, lengths, *states, noise(sides, 18), *grids[0], *grids[1]
     options = {"hidden_size": 6, "direction": direction, "outputs": 3, "open_axes": [0]}
     check_node("com.microsoft.DynamicQuantizeLSTM", *operands, **options)
 

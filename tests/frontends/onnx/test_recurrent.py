@@ -23,7 +23,7 @@ def options(kind):
 
 @KINDS
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
-@pytest.mark.parametrize("lengths", [None, np.array([5, 1, 3], np.int32)])
+@pytest.mark.parametrize("lengths", [None, np.int32([5, 1, 3]), np.int32([2, 0, 4])])
 def test_directions_and_lengths(kind, direction, lengths):
     given = operands(kind, 1 + (direction == "bidirectional"), lengths)
     check_node(kind, *given, direction=direction, open_axes=(0, 1), **options(kind))

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from wavekiln.errors import ModelError, UnsupportedError
+from wavekiln.frontends.onnx.operators.shapes import reverse_sequence
 from wavekiln.frontends.onnx.registry import MICROSOFT, operator
 from wavekiln.operators import activations as functions
 from wavekiln.operators import arithmetic, recurrent
 from wavekiln.operators.quantization import centered, dynamic_quantize
 from wavekiln.operators.recurrent import Activation
-from wavekiln.operators.shapes import moveaxis, split, stack
+from wavekiln.operators.reductions import reduce
+from wavekiln.operators.shapes import moveaxis, positions, split, stack
 from wavekiln.operators.traced import Traced, constant
 
 # For each direction, whether it runs backwards.
@@ -61,7 +63,7 @@ def rnn(
         )
 
     chosen = _activations(activations, activation_alpha, activation_beta)
-    return _run(layer, x, recurrence, [initial_h], direction, hidden_size, layout)
+    return _run(layer, x, recurrence, [initial_h], sequence_lens, direction, hidden_size, layout)
 
 
 @operator("GRU", since=7)
@@ -99,7 +101,7 @@ def gru(
         )
 
     chosen = _activations(activations, activation_alpha, activation_beta)
-    return _run(layer, x, recurrence, [initial_h], direction, hidden_size, layout)
+    return _run(layer, x, recurrence, [initial_h], sequence_lens, direction, hidden_size, layout)
 
 
 @operator("LSTM", since=7)
@@ -144,7 +146,9 @@ def lstm(
         )
 
     chosen = _activations(activations, activation_alpha, activation_beta)
-    return _run(layer, x, recurrence, [initial_h, initial_c], direction, hidden_size, layout)
+    return _run(
+        layer, x, recurrence, [initial_h, initial_c], sequence_lens, direction, hidden_size, layout
+    )
 
 
 @operator("DynamicQuantizeLSTM", domain=MICROSOFT)
@@ -182,6 +186,11 @@ def dynamic_quantize_lstm(
     def layer(
         side: int, x: Traced, hidden: Traced, cell: Traced, *, reverse: bool
     ) -> Sequence[Traced]:
+        if reverse and sequence_lens is not None:
+            # Entries that take a step together share its scale, and they all start at once.
+            backwards = reverse_sequence(x, sequence_lens)
+            y, *lasts = layer(side, backwards, hidden, cell, reverse=False)
+            return reverse_sequence(y, sequence_lens), *lasts
         gate, candidate, output = _of_side(chosen, side, 3)
         return recurrent.lstm(
             x,
@@ -200,8 +209,12 @@ def dynamic_quantize_lstm(
         )
 
     chosen = _activations(activations, activation_alpha, activation_beta)
+    if sequence_lens is not None:  # Frames past the longest entry have no part in the scale.
+        x = arithmetic.where(positions(x.shape, 0) < reduce("max", sequence_lens), x, 0)
     as_in_lstm = recurrence.transpose(0, 2, 1)
-    return _run(layer, x, as_in_lstm, [initial_h, initial_c], direction, hidden_size, 0)
+    return _run(
+        layer, x, as_in_lstm, [initial_h, initial_c], sequence_lens, direction, hidden_size, 0
+    )
 
 
 def _run(
@@ -209,6 +222,7 @@ def _run(
     x: Traced,
     recurrence: Traced,
     initials: Sequence[Traced | None],
+    lengths: Traced | None,
     direction: str,
     hidden_size: int | None,
     layout: int,
@@ -223,7 +237,10 @@ def _run(
     runs = []
     for side, reverse in enumerate(DIRECTIONS[direction]):
         states = [zero if h is None else moveaxis(h, layout, 0)[side] for h in initials]
-        runs.append(layer(side, moveaxis(x, layout, 0), *states, reverse=reverse))
+        sequence, *states = layer(side, moveaxis(x, layout, 0), *states, reverse=reverse)
+        if lengths is not None:  # ONNX Runtime ends an empty sequence with zeros.
+            states = [arithmetic.where(lengths.reshape((-1, 1)) > 0, h, 0) for h in states]
+        runs.append((sequence, *states))
     sequences, *lasts = zip(*runs, strict=True)
     y = stack(sequences, 1)
     return moveaxis(y, 2, 0) if layout else y, *(stack(last, layout) for last in lasts)
