@@ -9,7 +9,7 @@ from wavekiln.frontends.onnx.registry import Site, constant_ints, operator
 from wavekiln.operators import padding, shapes
 from wavekiln.operators.arithmetic import minimum, where
 from wavekiln.operators.dims import normalize_axes, normalize_axis, require, slice_range
-from wavekiln.operators.indexing import take, take_along_axis
+from wavekiln.operators.indexing import gather, take
 from wavekiln.operators.reductions import reduce
 from wavekiln.operators.sizes import from_dims, has_signed_symbol, iota, measure, to_dims
 from wavekiln.operators.traced import Traced, lift
@@ -266,7 +266,7 @@ def reverse_sequence(
 ) -> Traced:
     if {batch_axis, time_axis} != {0, 1}:
         raise ModelError("batch_axis and time_axis must be 0 and 1, in either order")
-    batches, times = (shapes.positions(x.shape, axis) for axis in (batch_axis, time_axis))
+    batches, times = (shapes.positions(x.shape[:2], axis) for axis in (batch_axis, time_axis))
     ends = lengths.astype(np.int64).reshape(batches.shape)
     sources = where(times < ends, ends - 1 - times, times)
-    return take_along_axis(x, sources.broadcast_to(x.shape), time_axis)
+    return gather(x, [batches, sources] if time_axis else [sources, batches])
