@@ -145,3 +145,12 @@ def test_data_decides_the_region_and_the_warp():
 def test_refusals(function, message):
     with pytest.raises((wk.Error, TypeError), match=message):
         wk.compile(function, example=(picture(4, 4, 3),))
+
+
+def test_an_infinity_stays_out_of_the_pixels_that_give_it_no_weight():
+    image, want = np.ones((4, 4), np.float32), np.zeros((7, 7), np.float32)
+    image[0, 0] = image[2, 1] = np.inf
+    want[2:6, 3:] = image
+    np.testing.assert_array_equal(ops.resize_linear(image, (4, 4)), image)
+    shift = np.array([[1.0, 0, 3], [0, 1, 2]])
+    np.testing.assert_array_equal(ops.warp_affine(image, shift, (7, 7)), want)

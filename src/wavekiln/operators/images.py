@@ -68,6 +68,8 @@ def sample(image: Traced, rows: Traced, columns: Traced, fill: Traced | None) ->
 
     def between(first: Traced, second: Traced, share: Traced) -> Traced:
         weight = share.astype(dtype)[spread]
+        if image.dtype.kind == "f":  # Zero times an infinity would be NaN.
+            first, second = where(weight == 1, 0, first), where(weight == 0, 0, second)
         return first * (1 - weight) + second * weight
 
     upper, lower = (between(pixel(y, left), pixel(y, left + 1), across) for y in (top, top + 1))
