@@ -17,6 +17,7 @@ from wavekiln.operators.arithmetic import erf, floor
 from wavekiln.operators.convolution import conv
 from wavekiln.operators.normalization import softmax
 from wavekiln.operators.products import linear
+from wavekiln.operators.shapes import full
 from wavekiln.operators.traced import constant
 from wavekiln.primitives import Contract, Elementwise
 from wavekiln.primitives.reference import run_reference
@@ -130,29 +131,38 @@ def test_winograd_keeps_that_range_in_any_geometry(taps, shape, geometry, option
 
 
 def test_an_infinity_leaves_the_other_outputs_bit_for_bit():
-    x = noise(1, 64, 28, 28)
-    model = wk.compile(image_layer, example=(x,))
+    x = noise(1, 64, 28, 28) * np.float32(1e-28)
+    model = wk.compile(lambda x: conv(x, weights(64, 64, 3, 3), pads=[(1, 1)] * 2), example=(x,))
     clean = model(x)
     x[0, 5, 9, 9] = np.inf
     spoiled = model(x)
-    assert set(spoiled[..., 8:11, 8:11].flat) == {0, np.inf}
+    assert np.isinf(spoiled[..., 8:11, 8:11]).all()
     spoiled[..., 8:11, 8:11] = clean[..., 8:11, 8:11]
     np.testing.assert_array_equal(spoiled, clean)
 
 
-def test_winograd_refuses_an_infinite_weight():
+def test_winograd_takes_computed_weights_of_one_sign(monkeypatch):
+    def layer(x):
+        return conv(x, full((64, 64, 3, 3), 1 / 9, x.dtype) / 64)
+
+    x = noise(1, 64, 28, 28)
+    assert products(layer, x) == 3
+    assert_right_on("portable", monkeypatch, layer, [(x,), *beyond_the_ordinary(x, 2)], 1e-5)
+
+
+@pytest.mark.parametrize("weight", [-np.inf, np.nan])
+def test_winograd_refuses_a_weight_that_is_not_finite(weight):
     taps = noise(64, 64, 3, 3)
-    taps[1, 2, 0, 1] = -np.inf
-    with pytest.raises(wk.ModelError, match="a convolution has an infinite weight"):
+    taps[1, 2, 0, 1] = weight
+    with pytest.raises(wk.ModelError, match="a convolution has a weight that is not finite"):
         wk.compile(lambda x: conv(x, constant(taps)), example=(noise(1, 64, 28, 28),))
 
 
 def test_a_repair_copies_nothing_and_adds_few_weights():
     graph = trace(image_layer, noise(1, 64, 28, 28))
     steps = schedule(graph, TARGETS["avx2"].machine).program.steps
-    (repair,) = (step for step in steps if isinstance(step, Choice))
-    assert repair.is_repair
-    assert not repair.then
+    *_, repair = (step for step in steps if isinstance(step, Choice))
+    assert (len(repair.then), len(repair.otherwise)) == (0, 1)
     stored = (x for x in touch_counts(repair.otherwise) if x.weight)
     assert sum(x.pattern.size * x.dtype.itemsize for x in stored) == 64 * 64 * 3
 

@@ -95,7 +95,7 @@ class PreciseContract(Contract):
 
 @dataclass(frozen=True)
 class SignCodes(Primitive):
-    """The signs along the last axis, plus one, in two bits each from a byte's lowest bits up."""
+    """The three signs along the last axis, plus one, in two bits each from a byte's lowest up."""
 
     def infer(self, *inputs: TensorType) -> tuple[TensorType, ...]:
         return (TensorType(np.dtype(np.uint8), inputs[0].shape[:-1]),)
@@ -104,8 +104,8 @@ class SignCodes(Primitive):
         (array,) = inputs
         codes = np.zeros(array.shape[:-1], np.uint8)
         for place, part in enumerate(np.moveaxis(array, -1, 0)):
-            if np.isinf(part).any():  # Signs stand for finite weights only.
-                raise ModelError("a convolution has an infinite weight")
+            if not np.isfinite(part).all():  # Signs stand for finite weights only.
+                raise ModelError("a convolution has a weight that is not finite")
             codes |= np.add(part >= 0, part > 0, dtype=np.uint8) << 2 * place
         return codes
 

@@ -316,7 +316,9 @@ class _Tile:
         elif work.extents and all(site.itemsize == 1 for site in work.sites):
             operations += machine.byte_product_operations - 1
         if work.unpacking:
-            widening += work.unpacking * max(self.moves(x) for x in work.sites if x.is_weight)
+            # Codes that are all the same are a literal, and have no site.
+            loads = max((self.moves(x) for x in work.sites if x.is_weight), default=0)
+            widening += work.unpacking * loads
         operations = operations * rows * self.vectors + widening
         moves = sum(
             self.moves(x) * (machine.vector_move if axis in x.axes else 1) for x in work.sites
