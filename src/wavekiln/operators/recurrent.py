@@ -112,8 +112,8 @@ def lstm(
     gate, candidate, output = activations
 
     def advance(projected: Traced, hidden: Traced, cell: Traced) -> Tensors:
-        # A lone step sums the second term first, and the state is known before the input.
         heard = rounding(hidden) if rounding else hidden
+        # A lone step sums the second term first, and the state is known before the input.
         sums = _gates(projected + linear(heard, recurrence), order)
 
         def opening(name: str, cell: Traced) -> Traced:
