@@ -163,6 +163,7 @@ def test_a_repair_copies_nothing_and_adds_few_weights():
     steps = schedule(graph, TARGETS["avx2"].machine).program.steps
     *_, repair = (step for step in steps if isinstance(step, Choice))
     assert (len(repair.then), len(repair.otherwise)) == (0, 1)
+    assert repair.otherwise[0].tiling.is_general
     stored = (x for x in touch_counts(repair.otherwise) if x.weight)
     assert sum(x.pattern.size * x.dtype.itemsize for x in stored) == 64 * 64 * 3
 

@@ -13,13 +13,13 @@ from wavekiln.schedule.memory.labelling import cheapest_labels
 from wavekiln.schedule.program.buffers import Buffer, Layout, Role, largest, typical
 from wavekiln.schedule.program.formulas import Access, reductions
 from wavekiln.schedule.program.steps import (
-    Choice,
     Kernel,
     Loop,
     Program,
     Step,
     blocks_of,
     map_steps,
+    repair_ids,
     touch_counts,
     with_accesses,
     with_buffers,
@@ -47,15 +47,14 @@ def lay_out(program: Program, machine: Machine) -> Program:
     return replace(program, steps=steps)
 
 
-def weighted_kernels(steps: Sequence[Step], runs: float = 1) -> Iterator[tuple[Kernel, float]]:
+def weighted_kernels(steps: Sequence[Step], runs: int = 1) -> Iterator[tuple[Kernel, int]]:
     """Each kernel, and how often it typically runs."""
     for step in steps:
         if isinstance(step, Kernel):
             yield step, runs
         passes = max(typical(step.count), 1) if isinstance(step, Loop) else 1
-        for name, block in blocks_of(step).items():
-            is_rare = isinstance(step, Choice) and step.is_repair and name == "otherwise"
-            yield from weighted_kernels(block, runs * (RARELY if is_rare else passes))
+        for block in blocks_of(step).values():
+            yield from weighted_kernels(block, runs * passes)
 
 
 def choose_innermost_axes(program: Program, machine: Machine) -> Program:
@@ -63,7 +62,9 @@ def choose_innermost_axes(program: Program, machine: Machine) -> Program:
     costs: list[list[float]] = []
     pairs: dict[tuple[int, int], list[list[float]]] = {}
     variables: dict[Buffer, int] = {}
-    for kernel, runs in weighted_kernels(program.steps):
+    repairs = repair_ids(program.steps)
+    for kernel, passes in weighted_kernels(program.steps):
+        runs = passes * (RARELY if id(kernel) in repairs else 1)
         options, own = estimates(kernel, machine), len(costs)
         costs.append([runs * x.cycles * _merged_share(kernel, x.tiling) for x in options])
         every = sites(kernel)

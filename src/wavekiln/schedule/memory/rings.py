@@ -129,7 +129,7 @@ def _shifted(group: Sequence[_History], start: int) -> dict[Buffer, Ring]:
 
 
 def _is_cheap_to_shift(history: _History, timeline: Timeline) -> bool:
-    touches = (x for x in timeline.touches[history.buffer] if not timeline.is_conditional(x.time))
+    touches = (x for x in timeline.touches[history.buffer] if x.time not in timeline.repair_times)
     reads = sum(typical(touch.access.pattern.size) for touch in touches if not touch.is_write)
     moves = history.rows * history.keep * history.frame_bytes // history.buffer.dtype.itemsize
     return history.keep <= READS_PER_MOVE * history.block or READS_PER_MOVE * moves <= reads

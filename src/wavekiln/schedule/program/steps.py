@@ -177,6 +177,12 @@ def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
             yield from all_steps(block)
 
 
+def repair_ids(steps: Sequence[Step]) -> set[int]:
+    """The identities of the steps that only a repair runs."""
+    repairs = (x for x in all_steps(steps) if isinstance(x, Choice) and x.is_repair)
+    return {id(step) for repair in repairs for step in all_steps(repair.otherwise)}
+
+
 def own_accesses(step: Step) -> list[tuple[Access, bool]]:
     """Each access outside nested blocks, and whether it writes."""
     match step:

@@ -8,13 +8,13 @@ from typing import TypeAlias
 from wavekiln.schedule.program.buffers import Buffer
 from wavekiln.schedule.program.formulas import Access
 from wavekiln.schedule.program.steps import (
-    Choice,
     Loop,
     Parallel,
     Step,
     Task,
     blocks_of,
     own_accesses,
+    repair_ids,
 )
 from wavekiln.symbolic import symbols_in
 
@@ -40,6 +40,8 @@ class Timeline:
         self._blocks: dict[int, range] = {}
         self._add_block(steps, (), ())
         self.has_tasks = any(self._tasks)
+        repairs = repair_ids(steps)
+        self.repair_times = {time for time, x in enumerate(self.steps) if id(x) in repairs}
         self._loops = {x.index: time for time, x in enumerate(self.steps) if isinstance(x, Loop)}
 
     def _add_block(self, steps: Sequence[Step], path: tuple[int, ...], tasks: Tasks) -> None:
@@ -74,10 +76,6 @@ class Timeline:
     def block(self, time: int) -> range:
         """The times of the innermost block around a step."""
         return self._blocks[time]
-
-    def is_conditional(self, time: int) -> bool:
-        """Whether a step lies in a branch, and so may never run."""
-        return any(isinstance(self.steps[outer], Choice) for outer in self._paths[time][:-1])
 
     def are_concurrent(self, first: int, second: int) -> bool:
         pairs = zip(self._tasks[first], self._tasks[second], strict=False)

@@ -16,7 +16,7 @@ from wavekiln.schedule.program.formulas import (
     map_accesses,
     reductions,
 )
-from wavekiln.schedule.program.steps import Choice, Kernel, Program, Step, all_steps, map_steps
+from wavekiln.schedule.program.steps import Kernel, Program, Step, map_steps, repair_ids
 from wavekiln.schedule.program.tiles import QUAD, Tiling
 from wavekiln.schedule.settings import Settings
 from wavekiln.schedule.tile.blocking import loop_order
@@ -34,15 +34,14 @@ STRETCH, MOST_PLAIN_STEPS, MOST_PLAIN_WEIGHTED_STEPS = 256, 1024, 8192
 
 
 def tile_kernels(program: Program, machine: Machine, settings: Settings) -> Program:
-    measured, repairs = dict(settings.tuning), set[Step]()
+    measured, repairs = dict(settings.tuning), repair_ids(program.steps)
 
     def tiled(step: Step) -> Step:
-        if isinstance(step, Choice) and step.is_repair:  # Small code is the quickest to compile.
-            repairs.update(all_steps(step.otherwise))
         if not isinstance(step, Kernel) or step.tiling.matrix:
             return step
         candidate = measured.get(tuning_key(step, machine)) if measured else None
-        return tile(step, machine, settings.is_small or step in repairs, candidate or DEFAULT)
+        # A repair gets small code, which is the quickest to compile.
+        return tile(step, machine, settings.is_small or id(step) in repairs, candidate or DEFAULT)
 
     return replace(program, steps=map_steps(program.steps, tiled))
 
