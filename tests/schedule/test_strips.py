@@ -15,6 +15,7 @@ from wavekiln.operators.normalization import softmax
 from wavekiln.operators.products import linear
 from wavekiln.schedule.machine import Processor
 from wavekiln.schedule.program.buffers import largest
+from wavekiln.schedule.program.formulas import reductions
 from wavekiln.schedule.program.steps import touch_counts
 from wavekiln.schedule.program.tiles import Tiling
 from wavekiln.schedule.settings import Settings
@@ -114,6 +115,28 @@ def test_the_last_rows_of_an_open_length_overlap(monkeypatch, target, outputs, r
     assert_right_on(target, monkeypatch, function, cases, shapes={"x": (None, 20)})
     plan = schedule(trace(function, noise(9, 20), open_axes=[0]), TARGETS[target].machine)
     assert plan.program.steps[-1].tiling.overlapped_rest >= rest
+
+
+def test_an_open_length_prefetches_at_the_pace_of_its_block(monkeypatch):
+    def function(x):
+        return x @ weights(512, 1024)
+
+    plan = schedule(trace(function, noise(9, 512), open_axes=[0]), TARGETS["avx2"].machine)
+    tiling = plan.program.steps[-1].tiling
+    assert tiling.prefetch
+    assert tiling.block_axis is not None
+    cases = [(noise(length, 512),) for length in (9, 1, tiling.block + 1)]
+    assert_right_on("avx2", monkeypatch, function, cases, shapes={"x": (None, 512)})
+
+
+@pytest.mark.parametrize("target", ["avx2", "avx512"])
+def test_vectors_avoid_a_length_that_may_be_short(target):
+    def function(x):
+        return conv(relu(conv(x, weights(96, 96, 1))), weights(96, 96, 1))
+
+    plan = schedule(trace(function, noise(1, 96, 50), open_axes=[2]), TARGETS[target].machine)
+    layers = [step for step in plan.program.steps if reductions(step.value)]
+    assert [step.dims[step.tiling.vector_axis] for step in layers] == [96, 96]
 
 
 def test_sliding_windows_declare_no_prefetch_that_they_would_leave_unused():
